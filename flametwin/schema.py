@@ -5,6 +5,7 @@ import keyword
 import re
 import shlex
 import typing
+from collections.abc import Collection, Iterable
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
@@ -90,3 +91,9 @@ def _keys_at(kind: Any, path: list[str]) -> list[str]:
         return _keys_at(inner[0], path)
     fields = getattr(kind, "model_fields", {})
     return _keys_at(fields[path[0]].annotation, path[1:]) if path and path[0] in fields else list(fields)
+
+
+def require_known(where: str, names: Iterable[str], known: Collection[str]) -> None:
+    """For validators: refuse the first of `names` that is not `known`."""
+    for name in sorted(set(names) - set(known)):
+        raise ValueError(f"{where} names unknown {name!r}; {suggest(name, known)}")

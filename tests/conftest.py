@@ -55,3 +55,13 @@ def channel(tmp_path):
     """The blank study, whose OpenFOAM case solves in a fraction of a second."""
     require_openfoam()
     return flametwin.Study.init("blank", tmp_path / "channel")
+
+
+@pytest.fixture
+def browser():
+    """Headless Chromium, driven by Playwright."""
+    from playwright.sync_api import sync_playwright
+
+    require(program := shutil.which("chromium"), "Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--enable-unsafe-swiftshader"])

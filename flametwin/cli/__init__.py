@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from flametwin.cli import cases, screen, study, twin
+from flametwin.cli import cases, explore, optimize, screen, sensitivity, sensors, serve, study, twin
 from flametwin.errors import FlametwinError
 
 app = typer.Typer(
@@ -28,7 +28,13 @@ for command in (
     cases.cases,
     twin.predict,
     twin.report,
+    serve.models,
     screen.screen,
+    optimize.optimize,
+    sensitivity.sensitivity,
+    sensors.sensors,
+    explore.explore,
+    serve.serve,
 ):
     app.command(command.__name__.rstrip("_"))(command)
 

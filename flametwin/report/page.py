@@ -13,6 +13,7 @@ from flametwin.campaign import training
 from flametwin.campaign.status import case_table, status
 from flametwin.dataset import with_role
 from flametwin.report import figures
+from flametwin.report.sections import optimize, sensitivity, sensors
 from flametwin.storage.files import write_text
 from flametwin.storage.models import Version
 from flametwin.storage.rounds import read_rounds
@@ -24,6 +25,7 @@ _PAGES = jinja2.Environment(
     loader=jinja2.PackageLoader("flametwin.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
 )
 _PAGES.filters.update(number=wording.number, duration=wording.duration, percent=lambda share: f"{100 * share:.0f} %")
+_SECTIONS = {"optimize": optimize, "sensitivity": sensitivity, "sensors": sensors}
 
 
 def write_report(study: Workspace) -> tuple[Path, dict[str, str]]:
@@ -44,6 +46,7 @@ def write_report(study: Workspace) -> tuple[Path, dict[str, str]]:
     stored = [case.attempts[-1] for case in cases if case.state == "stored"]
     page = _PAGES.get_template("report.html").render(
         **view,
+        sections={name: section.view(study, view["pictures"]) for name, section in _SECTIONS.items()},
         settings=study.settings,
         status=status(study),
         version=version,

@@ -1,20 +1,22 @@
 """study.toml as validated types."""
 
 import tomllib
-from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from flametwin.errors import FlametwinError, suggest
+from flametwin.errors import FlametwinError
 from flametwin.expressions import Expression
 from flametwin.names import RESERVED
 from flametwin.sampling.plant.settings import Plant
-from flametwin.schema import Label, Name, Section, explain
+from flametwin.schema import Label, Name, Section, explain, require_known
 from flametwin.study.conditions import Constraints, Parameter, Rounds, Sampling
+from flametwin.study.optimize import Optimize
 from flametwin.study.results import Extraction, Gate, Grid, Models, Plane, Scalar, Storage
+from flametwin.study.sensors import Sensors
+from flametwin.study.serve import Serve
 from flametwin.study.solving import MAX_CASES, Fidelity, Launching, Starts
 
 if TYPE_CHECKING:
@@ -56,6 +58,9 @@ class Settings(Section):
     storage: Storage = Storage()
     models: Models = Models()
     rounds: Rounds = Rounds()
+    serve: Serve = Serve()
+    optimize: Optimize = Optimize()
+    sensors: Sensors = Sensors()
 
     @cached_property
     def space(self) -> "Space":
@@ -91,23 +96,25 @@ class Settings(Section):
     @model_validator(mode="after")
     def _references(self) -> Self:
         for rule in self.constraints.inequalities:
-            _known("constraints.inequalities", Expression(rule).names, self.parameters)
-        _known("gate.mass_source", Expression(self.gate.mass_source).names, self.parameters)
+            require_known("constraints.inequalities", Expression(rule).names, self.parameters)
+        require_known("gate.mass_source", Expression(self.gate.mass_source).names, self.parameters)
         if self.plant:
             self.plant.check_names(self.parameters, self.scalars)
         elif self.sampling.method == "dcs":
             raise ValueError('sampling.method is "dcs"; add a [plant] table that names the log and its tags')
         shared = [name for group in self.constraints.shares for name in group]
-        _known("constraints.shares", shared, self.parameters)
+        require_known("constraints.shares", shared, self.parameters)
         if len(shared) != len(set(shared)):
             raise ValueError("constraints.shares names a parameter twice; put each in one group")
         for table in ("extractions", "scalars"):
             for name, item in getattr(self, table).items():
-                _known(f"{table}.{name}.fidelities", item.fidelities or [], self.fidelities)
+                require_known(f"{table}.{name}.fidelities", item.fidelities or [], self.fidelities)
         if self.models.extraction:
-            _known("models.extraction", [self.models.extraction], self.extractions)
+            require_known("models.extraction", [self.models.extraction], self.extractions)
         for fidelity in self.fidelities:
             self._check_names(fidelity)
+        for section in (self.serve, self.optimize, self.sensors):
+            section.check_names(self)
         return self
 
     def _check_names(self, fidelity: str) -> None:
@@ -129,13 +136,8 @@ class Settings(Section):
             if name in self.parameters:
                 raise ValueError(f"scalars.{name} has a parameter's name; call it something else")
             if scalar.formula:
-                _known(f"scalars.{name}.formula", Expression(scalar.formula).names, known)
+                require_known(f"scalars.{name}.formula", Expression(scalar.formula).names, known)
             known[name] = scalar
-
-
-def _known(where: str, names: Any, known: Mapping[str, Any]) -> None:
-    for name in sorted(set(names) - known.keys()):
-        raise ValueError(f"{where} names unknown {name!r}; {suggest(name, known)}")
 
 
 def read_settings(folder: Path) -> Settings:

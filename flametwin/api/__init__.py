@@ -1,19 +1,22 @@
 """What the commands do, as methods."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from flametwin.api.base import recording
+from flametwin.api.explore import Exploring
+from flametwin.api.optimize import Optimizing
+from flametwin.api.sensitivity import Sensitivities
+from flametwin.api.sensors import Sensing
+from flametwin.api.serve import Serving
 from flametwin.campaign import curate
-from flametwin.campaign.status import case_table, status
+from flametwin.campaign.status import case_table
 from flametwin.errors import FlametwinError, suggest
 from flametwin.launchers import make_launcher
 from flametwin.storage.cases import Case, Ledger
 from flametwin.storage.models import Registry, Version
-from flametwin.storage.workspace import Activity, Workspace
-from flametwin.study import Settings
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -22,14 +25,8 @@ if TYPE_CHECKING:
     from flametwin.surrogates import Twin
 
 
-class Study:
+class Study(Serving, Optimizing, Sensitivities, Sensing, Exploring):
     """A study's folder. Each method reads study.toml afresh, and may be killed and called again."""
-
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.folder = Workspace(Path(folder)).folder
-
-    def __repr__(self) -> str:
-        return f"Study({str(self.folder)!r})"
 
     @classmethod
     def init(
@@ -40,10 +37,6 @@ class Study:
 
         create_study(template, Path(folder).expanduser(), solver, plant_log)
         return cls(folder)
-
-    @property
-    def settings(self) -> Settings:
-        return self._open().settings
 
     def check(self, *, launcher: str | None = None) -> None:
         """Validate everything, then run the base case for a few iterations and extract it."""
@@ -78,7 +71,7 @@ class Study:
         make_launcher(study.settings.launcher, launcher)
         trial.validate(study, fidelity)
         plan.plan(study, plan.wanted(study, cases, fidelity))
-        with _recording(study):
+        with recording(study):
             from flametwin.flows.generate import generate
 
             generate(str(self.folder), cases, fidelity, launcher, cold)
@@ -92,7 +85,7 @@ class Study:
         self.require_model(model)
         training.reconcile(study)
         training.training_data(study)
-        with _recording(study):
+        with recording(study):
             from flametwin.flows.train import train
 
             return train(str(self.folder), model)
@@ -124,7 +117,7 @@ class Study:
         self.require_model(study.settings.rounds.model)
         make_launcher(study.settings.launcher, launcher)
         trial.validate(study)
-        with _recording(study):
+        with recording(study):
             from flametwin.flows.rounds import rounds as flow
 
             return flow(str(self.folder), rounds, budget, target, launcher, cold)
@@ -147,13 +140,6 @@ class Study:
         from flametwin.report.page import write_report
 
         return write_report(self._open())[0]
-
-    def status(self) -> dict[str, Any]:
-        return status(self._open())
-
-    def twin(self) -> "Twin":
-        """The current model."""
-        return Registry(self.folder).load()
 
     def predict(self, conditions: Mapping[str, Any] | None = None, **options: Any) -> "xr.Dataset":
         """`Twin.predict` of the current model."""
@@ -221,13 +207,6 @@ class Study:
         action(study, cases)
         return cases
 
-    def _open(self, idle: Activity | None = None) -> Workspace:
-        study = Workspace(self.folder)
-        if idle:
-            with study.doing(idle):  # refuse at once, and not after Prefect has started
-                pass
-        return study
-
     def require_model(self, model: str | None) -> None:
         """Refuse an unknown model, before any solver time is spent."""
         from flametwin.surrogates.registry import MODELS
@@ -252,15 +231,3 @@ def _some(ids: tuple[str, ...]) -> tuple[str, ...]:
     if not ids:
         raise FlametwinError("no case was named; give ids from `flametwin cases DIR list`")
     return ids
-
-
-@contextmanager
-def _recording(study: Workspace) -> Iterator[None]:
-    from flametwin.flows import server
-
-    if not os.environ.get("PREFECT_API_URL"):
-        server.join()  # it starts on another core while this process imports Prefect
-    from flametwin.flows.history import recording
-
-    with recording(study):
-        yield

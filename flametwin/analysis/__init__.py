@@ -1,0 +1,1 @@
+"""What a twin is used for: optimisation, sensitivity and sensors."""

@@ -1,0 +1,5 @@
+from flametwin.api.base import StudyFolder
+
+
+class Sensitivities(StudyFolder):
+    pass

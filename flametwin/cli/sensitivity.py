@@ -1,0 +1,2 @@
+def sensitivity() -> None:
+    pass

@@ -1,0 +1,2 @@
+def sensors() -> None:
+    pass

@@ -1,0 +1,6 @@
+def serve() -> None:
+    pass
+
+
+def models() -> None:
+    pass
