@@ -1,0 +1,114 @@
+"""The twin that a folder holds now: a study's current model, or a saved twin."""
+
+import threading
+import uuid
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from flametwin.errors import FlametwinError
+from flametwin.report.explorer.scene import Scene
+from flametwin.storage.models import Registry
+from flametwin.study import read_settings
+from flametwin.surrogates import Twin, load
+from flametwin.surrogates.archive import INDEX
+from flametwin.wording import error_summary
+
+
+class Unavailable(FlametwinError):
+    """The folder's model cannot be read just now. An earlier one is never served in its place."""
+
+
+@dataclass
+class Served:
+    """A twin, with the `model` that names it in every answer, and its `description` for pages and scripts."""
+
+    twin: Twin
+    title: str
+    model: dict[str, Any]
+    accuracy: str
+    notes: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.model["id"] = uuid.uuid4().hex
+        self.scene = Scene(self.twin)
+        self.mock = bool(self.twin.attrs.get("mock"))
+        self.description = self._describe()
+
+    def _describe(self) -> dict[str, Any]:
+        twin, space = self.twin, self.twin.space
+        ranges = zip(space.names, space.lower, space.upper, self.scene.base, space.units, strict=True)
+        fields, scalars = (
+            [{"name": name, "unit": twin.quantities[name].unit} for name in names]
+            for names in (twin.fields, twin.scalars)
+        )
+        return {
+            "title": self.title,
+            "model": self.model,
+            "mock": self.mock,
+            "accuracy": self.accuracy,
+            "parameters": [
+                dict(name=name, lower=low, upper=high, base=base, unit=unit, description=self.notes.get(name, ""))
+                for name, low, high, base, unit in ranges
+            ],
+            "base": self.scene.base_name,
+            "shares": space.shares,
+            "inequalities": space.inequalities,
+            "fields": fields,
+            "scalars": scalars,
+            "sensors": _sensors(twin),
+            "mesh": self.scene.describe(),
+        }
+
+
+class Source:
+    """Looks at the folder on each call, and loads its twin again when that has been replaced."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.expanduser().resolve()
+        self.is_study = (self.folder / "study.toml").is_file()
+        if not self.is_study and not (self.folder / INDEX).is_file():
+            raise FlametwinError(f"{folder} holds neither study.toml nor {INDEX}; give a study, or a saved twin")
+        self._pointer = Registry(self.folder).root / "current.json" if self.is_study else self.folder / INDEX
+        self._lock = threading.Lock()
+        self._stamp = self._look()
+        self._served = self._load()
+
+    def current(self) -> Served:
+        with self._lock:
+            try:
+                if (stamp := self._look()) != self._stamp:
+                    self._served, self._stamp = self._load(), stamp
+            except (FlametwinError, OSError) as error:
+                raise Unavailable(str(error)) from error
+            return self._served
+
+    def _look(self) -> tuple[int, int] | None:
+        """The pointer is always replaced whole."""
+        if not self._pointer.exists():
+            return None
+        status = self._pointer.stat()
+        return status.st_ino, status.st_mtime_ns
+
+    def _load(self) -> Served:
+        if not self.is_study:
+            twin = load(self.folder)
+            return Served(twin, self.folder.name, {"name": twin.name, "version": None}, "")
+        registry, settings = Registry(self.folder), read_settings(self.folder)
+        twin = registry.load(version := registry.current())
+        assert version
+        scores = version.primary_scores
+        return Served(
+            twin,
+            settings.name,
+            {"name": version.name, "version": version.version},
+            error_summary(scores["field"], scores) if scores else "not tested, since no test case is stored",
+            {name: parameter.description for name, parameter in settings.parameters.items()},
+        )
+
+
+def _sensors(twin: Twin) -> list[list[float]]:
+    try:
+        return [position.tolist() for position in twin.sensors]
+    except FlametwinError:
+        return []
