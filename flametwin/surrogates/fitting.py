@@ -1,9 +1,10 @@
 """From snapshots to a twin."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import xarray as xr
@@ -11,11 +12,13 @@ import xarray as xr
 from flametwin.errors import FlametwinError
 from flametwin.space import Space
 from flametwin.surrogates.auto import choose, leaderboard
-from flametwin.surrogates.candidate import train
+from flametwin.surrogates.calibration import refit_on_folds
+from flametwin.surrogates.candidate import Candidate, parse_options, train
 from flametwin.surrogates.cases import Cases
+from flametwin.surrogates.ensemble import Ensemble
 from flametwin.surrogates.geometry import Geometry
 from flametwin.surrogates.intake import training_cases
-from flametwin.surrogates.model import Progress, Training, silent
+from flametwin.surrogates.model import Progress, SensorModel, Training, silent
 from flametwin.surrogates.quantity import Quantity
 from flametwin.surrogates.registry import entry
 from flametwin.surrogates.twin import Twin
@@ -86,7 +89,18 @@ def fit(
     widths = {name: np.zeros_like(quantity.mean) for name, quantity in quantities.items() if quantity.constant}
     widths |= {name: calibration.width for name, calibration in best.calibrations.items()}
     attrs = _attributes(cases, low) | {"primary": primary, "model": best.name}
-    return Twin(best.name, space, summary, attrs, quantities, widths, geometry, best.rest, best.model)
+    ensemble = _ensemble(training, best, quantities)
+    layout = cast(SensorModel, best.model).scalings.sensors.layout if entry(best.name).sensors else None
+    return Twin(best.name, space, summary, attrs, quantities, widths, geometry, best.rest, best.model, ensemble, layout)
+
+
+def _ensemble(training: Training, best: Candidate, quantities: dict[str, Quantity]) -> Ensemble:
+    kind, registered = type(best.model), entry(best.name)
+    job = replace(training, low=training.low if registered.low_fidelity else None, checkpoint=None, previous=None)
+    options, _ = parse_options(best.name, kind.Options, best.settings)
+    own = best.model.held_out(job) or refit_on_folds(kind, job, options, registered.folds)
+    rest = best.rest.held_out(training)
+    return Ensemble.fit(training.cases, quantities, lambda name: rest if name in best.rest.parts else own)
 
 
 def _survey(cases: Cases) -> dict[str, Quantity]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flametwin.space import Array, Space
-from flametwin.surrogates.cases import Cases, Indices, Values
+from flametwin.surrogates.cases import Cases, Indices
 
 Progress = Callable[[int, int, str], None]
 
@@ -104,5 +104,5 @@ class SensorModel(Model, Protocol):
     """A model that is registered with `sensors=True`."""
 
     @property
-    def sensors(self) -> Values:
-        """(sensor, axis): where the readings are taken."""
+    def scalings(self) -> Any:
+        """Its `sensors.layout` is the `Layout` that the model was trained to read."""

@@ -11,6 +11,7 @@ from flametwin.space import Array
 from flametwin.surrogates.basis import decompose
 from flametwin.surrogates.cases import Cases, Values
 from flametwin.surrogates.interpolation import Locator
+from flametwin.surrogates.layout import NOISE_SHARE, Layout, numbered
 from flametwin.surrogates.mfrnet.options import MfrnetOptions
 from flametwin.surrogates.mfrnet.sample import Flags, Nodes
 from flametwin.surrogates.mfrnet.scaling import Scaling
@@ -18,7 +19,6 @@ from flametwin.surrogates.mfrnet.units import Units, carry, in_space
 from flametwin.surrogates.model import Training
 from flametwin.surrogates.regression import Regression
 
-NOISE_SHARE = 0.05  # of the field's spread between cases
 CANDIDATES = 2000
 UNSEEN_SHARE = 0.1  # of a reading's variance, times sensors over cases: what the cases cannot have shown
 IMPLAUSIBLE = 8  # standard deviations from a sensor's mean
@@ -79,6 +79,11 @@ class Sensors:
         scatter = (noise**2 + gap.var(axis=0)) / scaling.spread**2
         mean = scaling.centre + gap.mean(axis=0)
         return cls(field, positions, noise, scaling, mean, covariance, scatter), cheap, real
+
+    @property
+    def layout(self) -> Layout:
+        count = len(self.positions)
+        return Layout(numbered(count), self.positions, [self.field] * count, np.full(count, self.noise), learnt=True)
 
     def scores(self, readings: Array) -> Array:
         """Real `readings` (case, sensor), NaN where missing, as the head's input."""

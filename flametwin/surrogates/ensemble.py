@@ -1,0 +1,102 @@
+"""What a twin keeps of its training cases, so that it can read sensors whatever its model is."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flametwin.space import Array
+from flametwin.surrogates.calibration import scale_of
+from flametwin.surrogates.cases import Cases, Indices, Values
+from flametwin.surrogates.model import HeldOut
+from flametwin.surrogates.quantity import Quantity
+
+ANCHORS = 2**14  # the most nodes that are kept; the model gives the detail between them
+MEMBERS = 400  # the most cases that are kept
+RANK = 48
+
+
+@dataclass(frozen=True)
+class LowRank:
+    """(member, anchor) values as `coefficients @ modes`. A scalar has one anchor.
+
+    Attributes:
+        coefficients: (member, mode), orthogonal, each with a mean square of one.
+        shapes: (mode, anchor), in units of `size`, which lets half precision hold any field.
+        energy: (mode,) the weighted mean square over the anchors.
+        lost: (anchor,) the RMS of what the modes leave out.
+    """
+
+    coefficients: Array
+    shapes: Values
+    size: Values
+    energy: Array
+    lost: Values
+
+    @classmethod
+    def of(cls, values: Array, weights: Array) -> Self:
+        count = len(values)
+        energy, left = np.linalg.eigh((values * (weights / weights.sum())) @ values.T / count)
+        kept = np.argsort(-energy)[: np.clip((energy > 1e-12 * energy.sum()).sum(), 1, RANK)]
+        coefficients = left[:, kept] * np.sqrt(count)
+        modes, squares = coefficients.T @ values / count, (values**2).mean(axis=0)
+        size, lost = np.sqrt([squares, (squares - (modes**2).sum(axis=0)).clip(0)]).astype(np.float32)
+        return cls(coefficients, (modes / np.where(size > 0, size, 1)).astype(np.float16), size, energy[kept], lost)
+
+    def modes(self) -> Values:
+        return np.asarray(self.shapes * self.size)
+
+
+@dataclass(frozen=True)
+class Variation:
+    """One output: `anomalies` are about `mean`, and `residuals` are the twin's errors where its scale is one."""
+
+    mean: Values
+    anomalies: LowRank
+    residuals: LowRank
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """The training cases, and the twin's errors on them when they were held out, at some nodes.
+
+    Attributes:
+        anchors: the nodes that are kept, in order, with their `weights`, and whether they are always `fluid`.
+        conditions: (member, parameter).
+        tested: the members that were held out. For the others, an anomaly cut to size stands in for the residual.
+    """
+
+    anchors: Indices
+    weights: Array
+    fluid: NDArray[np.bool_]
+    conditions: Array
+    tested: Indices
+    outputs: dict[str, Variation]
+
+    @classmethod
+    def fit(cls, cases: Cases, quantities: Mapping[str, Quantity], held_out: Callable[[str], HeldOut]) -> Self:
+        rng = np.random.default_rng(0)
+        anchors, members = (
+            np.sort(rng.choice(count, min(count, most), replace=False))
+            for count, most in ((cases.nodes, ANCHORS), (len(cases), MEMBERS))
+        )
+        weights = cases.weights[anchors]
+
+        def kept(values: Values) -> Array:
+            return (values[:, anchors] if values.ndim == 2 else values[:, None]).astype(float)
+
+        def variation(name: str) -> Variation:
+            true, (rows, estimate) = kept(cases.values(name)), held_out(name)
+            mean, found = true[members].mean(axis=0), estimate(name)
+            errors = (true[rows] - kept(quantities[name].bound(found.mean))) / scale_of(found)[:, None]
+            residuals = (true - mean) * np.sqrt(np.mean(errors**2) / max(np.mean((true - mean) ** 2), 1e-300))
+            residuals[rows] = errors
+            sizes = weights if quantities[name].is_field else np.ones(1)
+            return Variation(mean, LowRank.of(true[members] - mean, sizes), LowRank.of(residuals[members], sizes))
+
+        fluid = np.ones(len(anchors), bool) if cases.mask is None else cases.mask[:, anchors].all(axis=0)
+        tested = np.flatnonzero(np.isin(members, held_out(cases.fields[0]).rows))
+        outputs = {name: variation(name) for name in (*cases.fields, *cases.scalars)}
+        return cls(anchors, weights, fluid, cases.conditions[members], tested, outputs)
