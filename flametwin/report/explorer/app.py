@@ -18,7 +18,7 @@ from flametwin.errors import FlametwinError, suggest
 from flametwin.report.explorer import predictions
 from flametwin.report.explorer.front import stored_front
 from flametwin.report.explorer.guard import MOST_BYTES, Guard
-from flametwin.report.explorer.predictions import Answer, Number, Question
+from flametwin.report.explorer.predictions import Answer, Number, Question, Sensor
 from flametwin.report.explorer.raster import View
 from flametwin.report.explorer.scene import Frame, Mode
 from flametwin.report.explorer.source import Source, Unavailable
@@ -71,8 +71,15 @@ def make_app(source: Source, secret: str) -> Guard:
 
     @app.get("/api/model", **documented)
     def model() -> dict[str, Any]:
-        """The current model: its parameters with their ranges, constraints, fields, scalars, sensors and mesh."""
+        """The current model: its parameters with their ranges, constraints, fields, scalars and mesh."""
         return source.current().description
+
+    @app.get("/api/sensors", **documented)
+    def sensors() -> list[Sensor]:
+        """The sensors whose readings /api/predict takes, in order."""
+        layout = source.current().twin.sensing.layout
+        rows = zip(layout.names, layout.positions.tolist(), layout.fields, layout.noise.tolist(), strict=True)
+        return [Sensor(name=name, position=at, field=field, noise=noise) for name, at, field, noise in rows]
 
     @app.post("/api/predict", response_model=Answer, description=f"Fields and scalars. {LIMITS}", **documented)
     def predict(question: Question) -> Response:
@@ -138,6 +145,6 @@ def _malformed(_: Request, error: RequestValidationError) -> Response:
     elif fault["type"] == "extra_forbidden":
         detail = f"there is no key {key!r}; {suggest(key, Question.model_fields)}"
     else:
-        place = [repr(part) for part in inside if part != "float" and not str(part).startswith("list[")]
+        place = [repr(part) for part in inside if part != "float" and not str(part).startswith(("list[", "dict["))]
         detail = f"{key}{''.join(f'[{part}]' for part in place)}: {fault['msg']}; see /openapi.json"
     return JSONResponse({"detail": detail}, 422)

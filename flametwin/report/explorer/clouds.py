@@ -90,10 +90,10 @@ class Cloud:
         spacing[:, shown] = self.spacing(shown, 8 * len(self.axes) - 8, NEIGHBOURS)
 
         def beyond(doubtful: Numbers, share: float) -> Numbers:
-            # A cell reaches as far to one side of its node as to the other, however flat it is.
+            # However flat a cell is, there is as much room on one side of its node as on the other.
             centres = self.points[nodes[doubtful]]
             mirrored = centres - share * (pixels[doubtful] - centres)
-            doubtful[doubtful] = self.tree.query(mirrored)[1] != nodes[doubtful]
+            doubtful[doubtful] = self.tree.query(mirrored)[0] < 0.85 * share * distance[doubtful]
             return doubtful
 
         loose = beyond(distance > spacing[0, nodes] / 2, 1)

@@ -32,10 +32,25 @@ class Question(BaseModel):
     points: list[list[Number]] | list[Number] | None = Field(
         None, max_length=MOST_POINTS, description="[point][axis] to predict at, in place of the nodes."
     )
-    sensors: list[Readings] | Readings | None = Field(
-        None, description="[case][sensor] readings, in the order of `sensors` in /api/model; null for a missing one."
+    sensors: list[Readings] | Readings | dict[str, Number | Readings | None] | None = Field(
+        None, description="Readings by name, or [case][sensor] in the order of /api/sensors; null for a missing one."
     )
     extrapolate: bool = Field(False, description="Go on outside the ranges, where nothing can be trusted.")
+
+
+class Sensor(BaseModel):
+    name: str
+    position: list[float]
+    field: str
+    noise: float = Field(description="The standard deviation of a reading.")
+
+
+class Flags(BaseModel):
+    """What the twin makes of the readings."""
+
+    fault: list[list[bool]] = Field(description="[case][sensor]: it disagrees with the rest.")
+    conflict: list[bool] = Field(description="[case]: the readings disagree with the conditions.")
+    unfamiliar: list[bool] = Field(description="[case]: the readings are like none of the training cases.")
 
 
 class FieldBand(BaseModel):
@@ -60,12 +75,13 @@ class Answer(BaseModel):
     model: dict[str, Any] = Field(description="The name and version of the model that answered.")
     mock: bool = Field(description="True if it was trained on mock data, and not on CFD.")
     conditions: dict[str, list[float | None]] = Field(description="[case] values; null where only sensors were given.")
-    extrapolated: list[bool] = Field(description="[case]: whether the conditions are outside what the twin covers.")
+    extrapolated: list[bool] = Field(description="[case]: whether it is outside what the twin covers.")
     points: list[list[float]] | list[list[list[float]]] | None = Field(
         description="[node][axis]; [case][node][axis] where the mesh moves; null if no field was asked for."
     )
     fields: dict[str, FieldBand]
     scalars: dict[str, ScalarBand]
+    sensors: Flags | None = Field(description="Null if no readings were given.")
 
 
 def answer(served: Served, question: Question) -> Iterator[bytes]:
@@ -83,24 +99,30 @@ def answer(served: Served, question: Question) -> Iterator[bytes]:
             if name in prediction
         }
 
-    given = np.isfinite(conditions).all(axis=1)
+    flags = {} if question.sensors is None else {n: prediction[f"sensor_{n}"].values for n in Flags.model_fields}
+    outside = np.isfinite(conditions).all(axis=1) & ~twin.space.feasible(conditions)
     return _pieces(
         {
             "model": served.model,
             "mock": served.mock,
             "conditions": dict(zip(twin.space.names, conditions.T, strict=True)),
-            "extrapolated": given & ~twin.space.feasible(conditions),
+            "extrapolated": outside | flags.get("unfamiliar", False),
             "points": prediction["points"].values if "points" in prediction else None,
             "fields": bands(twin.fields),
             "scalars": bands(twin.scalars),
+            "sensors": flags or None,
         }
     )
 
 
 def _require_small(served: Served, question: Question) -> None:
     twin, mesh, readings = served.twin, served.description["mesh"], question.sensors
-    lists = [values for values in (question.conditions or {}).values() if isinstance(values, list)]
-    cases = max(1, len(readings) if readings and isinstance(readings[0], list) else 1, *map(len, lists))
+    columns: list[Any] = list((question.conditions or {}).values())
+    if isinstance(readings, dict):
+        columns += readings.values()
+    elif readings and (isinstance(readings[0], list) or len(twin.sensors) == 1):
+        columns.append(readings)
+    cases = max((len(column) for column in columns if isinstance(column, list)), default=1)
     fields = sum(name in (question.only or twin.fields) for name in twin.fields)
     places = 0 if not fields else mesh["nodes"] if question.points is None else len(question.points)
     meshes = cases if mesh["moves"] and question.points is None else 1

@@ -80,7 +80,7 @@ def fill(view: View, vertices: Numbers, triangles: Numbers) -> Numbers:
     covering = np.flatnonzero(
         ((row[a] != row[b]) | (row[a] != row[c])) & ((column[a] != column[b]) | (column[a] != column[c]))
     )
-    top, middle, bottom = a[covering], b[covering], c[covering]
+    top, middle, bottom = (corner[covering].astype(np.intp) for corner in (a, b, c))
     top, middle = _in_order(y, top, middle)
     middle, bottom = _in_order(y, middle, bottom)
     top, middle = _in_order(y, top, middle)

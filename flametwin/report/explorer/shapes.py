@@ -13,7 +13,8 @@ from flametwin.report.explorer.raster import Numbers, View
 
 Kind = Literal["line", "plane", "surface", "volume"]
 
-# A cloud needs a search for each pixel. One that moves needs them all again for each frame.
+# A mesh that moves needs a new picture for each frame, and a cloud needs a search for each pixel.
+MOVING_PIXELS = 200_000
 CLOUD_PIXELS = 300_000
 MOVING_CLOUD_PIXELS = 50_000
 
@@ -58,6 +59,7 @@ class Shape:
 
     def picture(self, view: View) -> Numbers:
         """(row, column): the node that each pixel shows, or -1. It may have fewer pixels than the view."""
+        view = view.within(MOVING_PIXELS) if self.moves else view
         if self.triangles is not None and self.filling is not None:
             return self._cells(view, self.triangles, self.filling)
         if self._lattice:

@@ -14,6 +14,8 @@ from flametwin.surrogates import Twin, load
 from flametwin.surrogates.archive import INDEX
 from flametwin.wording import error_summary
 
+STUDY_FILES = ["models/current.json", "study.toml"]
+
 
 class Unavailable(FlametwinError):
     """The folder's model cannot be read just now. An earlier one is never served in its place."""
@@ -48,7 +50,8 @@ class Served:
             "mock": self.mock,
             "accuracy": self.accuracy,
             "parameters": [
-                dict(name=name, lower=low, upper=high, base=base, unit=unit, description=self.notes.get(name, ""))
+                {"name": name, "lower": low, "upper": high, "base": base, "unit": unit}
+                | {"description": self.notes.get(name, "")}
                 for name, low, high, base, unit in ranges
             ],
             "base": self.scene.base_name,
@@ -56,7 +59,6 @@ class Served:
             "inequalities": space.inequalities,
             "fields": fields,
             "scalars": scalars,
-            "sensors": _sensors(twin),
             "mesh": self.scene.describe(),
         }
 
@@ -69,7 +71,7 @@ class Source:
         self.is_study = (self.folder / "study.toml").is_file()
         if not self.is_study and not (self.folder / INDEX).is_file():
             raise FlametwinError(f"{folder} holds neither study.toml nor {INDEX}; give a study, or a saved twin")
-        self._pointer = Registry(self.folder).root / "current.json" if self.is_study else self.folder / INDEX
+        self._watched = [self.folder / name for name in (STUDY_FILES if self.is_study else [INDEX])]
         self._lock = threading.Lock()
         self._stamp = self._look()
         self._served = self._load()
@@ -83,12 +85,8 @@ class Source:
                 raise Unavailable(str(error)) from error
             return self._served
 
-    def _look(self) -> tuple[int, int] | None:
-        """The pointer is always replaced whole."""
-        if not self._pointer.exists():
-            return None
-        status = self._pointer.stat()
-        return status.st_ino, status.st_mtime_ns
+    def _look(self) -> list[tuple[int, int]]:
+        return [(status.st_ino, status.st_mtime_ns) for status in map(Path.stat, filter(Path.exists, self._watched))]
 
     def _load(self) -> Served:
         if not self.is_study:
@@ -105,10 +103,3 @@ class Source:
             error_summary(scores["field"], scores) if scores else "not tested, since no test case is stored",
             {name: parameter.description for name, parameter in settings.parameters.items()},
         )
-
-
-def _sensors(twin: Twin) -> list[list[float]]:
-    try:
-        return [position.tolist() for position in twin.sensors]
-    except FlametwinError:
-        return []

@@ -1,4 +1,4 @@
-// The field with its axes, colour bar and captions, all on one canvas so that it can be saved as it stands.
+// The field with its axes, colour bar and captions, which are drawn again only when they change.
 
 import { Axes, BLUE, GREY, blank, extent, line, padded, roundStep, ticks, trace, write } from "./chart.js";
 import { clamp } from "./text.js";
@@ -16,12 +16,12 @@ export function arrange(stage, window, isLine, trueShape) {
   const barBelow = aspect > 2.5;
   const right = barBelow || isLine ? 30 : 120;
   const foot = barBelow ? 118 : 52;
-  const room = [stage.clientWidth - MARGIN.left - right, stage.clientHeight - MARGIN.top - foot];
+  const room = [stage[0] - MARGIN.left - right, stage[1] - MARGIN.top - foot];
   const width = Math.max(Math.round(Math.min(room[0], room[1] * aspect)), 2);
   const height = Math.max(Math.round(width / aspect), 2);
   const x = MARGIN.left + Math.round((room[0] - width) / 2);
   const stretch = isLine ? 1 : shape / aspect;
-  return { box: { x, y: MARGIN.top, width, height }, canvas: [stage.clientWidth, MARGIN.top + height + foot], barBelow, stretch };
+  return { box: { x, y: MARGIN.top, width, height }, canvas: [stage[0], MARGIN.top + height + foot], barBelow, stretch };
 }
 
 /** The scale's ends. Unless the user sets them, they hold the whole picture, and stay put while it changes. */
@@ -36,23 +36,27 @@ export function scaleOf(frame, { mode, fit, least, most }) {
 }
 
 export class Figure {
-  constructor(canvas, colours) {
-    this.canvas = canvas;
-    this.colours = colours;
-    this.scratch = document.createElement("canvas");
+  /** The field's pixels go on `picture`, which lies over `canvas`. */
+  constructor(canvas, picture, colours) {
+    Object.assign(this, { canvas, picture, colours });
   }
 
   /** `captions` are the title, subtitle, across, up, scale and stamp. */
   draw(frame, layout, window, scale, mode, captions) {
-    const pen = blank(this.canvas, ...layout.canvas);
     this.frame = frame;
+    this.picture.hidden = Boolean(frame.places);
+    if (!frame.places) this.#paint(frame, this.colours[mode], scale);
+    const key = JSON.stringify([layout, window, scale, mode, captions, devicePixelRatio]);
+    if (key === this.drawn && !frame.places) return;
+    this.drawn = key;
+    const pen = blank(this.canvas, ...layout.canvas);
     this.axes = new Axes(layout.box, frame.places ? [window[0], window[1], ...scale] : window);
     if (frame.places) {
       this.#curve(pen, frame);
     } else {
-      const palette = new Uint32Array(Uint8Array.from(this.colours[mode].flat()).buffer);
-      this.#paint(pen, this.axes, frame.size, (pixels) => colourRuns(pixels, frame, palette, scale));
-      this.#bar(pen, palette, scale, layout.barBelow, captions.scale);
+      const { x, y, width, height } = layout.box;
+      Object.assign(this.picture.style, { left: `${x}px`, top: `${y}px`, width: `${width}px`, height: `${height}px` });
+      this.#bar(pen, this.colours[mode], scale, layout.barBelow, captions.scale);
     }
     this.axes.draw(pen, captions.across, frame.places ? captions.scale : captions.up);
     const [middle, most] = [this.axes.x + this.axes.width / 2, layout.canvas[0] - 60];
@@ -72,6 +76,8 @@ export class Figure {
     const copy = document.createElement("canvas");
     const pen = blank(copy, width, height + 16 * lines.length + 8);
     pen.drawImage(this.canvas, 0, 0, width, height);
+    pen.imageSmoothingEnabled = false;
+    if (!this.picture.hidden) pen.drawImage(this.picture, this.axes.x, this.axes.y, this.axes.width, this.axes.height);
     lines.forEach((text, index) => write(pen, text, width / 2, height + 8 + 16 * index, { size: 12, colour: GREY }));
     return copy.toDataURL();
   }
@@ -91,26 +97,27 @@ export class Figure {
     return cell < 0 ? null : { at, value: values[cell] };
   }
 
-  #paint(pen, box, [width, height], colour) {
-    const { scratch } = this;
-    if (scratch.width < width || scratch.height < height) {
-      [scratch.width, scratch.height] = [Math.max(scratch.width, width), Math.max(scratch.height, height)];
+  #paint(frame, colours, scale) {
+    const [width, height] = frame.size;
+    if (this.image?.width !== width || this.image.height !== height) {
+      this.image = new ImageData(width, height);
+      Object.assign(this.picture, { width, height });
     }
-    const image = new ImageData(width, height);
-    colour(new Uint32Array(image.data.buffer));
-    scratch.getContext("2d").putImageData(image, 0, 0);
-    pen.imageSmoothingEnabled = false;
-    pen.drawImage(scratch, 0, 0, width, height, box.x, box.y, box.width, box.height);
+    const palette = new Uint32Array(Uint8Array.from(colours.flat()).buffer);
+    colourRuns(new Uint32Array(this.image.data.buffer), frame, palette, scale);
+    this.picture.getContext("2d", { alpha: false }).putImageData(this.image, 0, 0);
   }
 
-  #bar(pen, palette, [low, high], below, caption) {
+  #bar(pen, colours, [low, high], below, caption) {
     const { x, y, width, height } = this.axes;
     const box = below
       ? { x: x + Math.round(width * 0.15), y: y + height + 58, width: Math.round(width * 0.7), height: 14 }
       : { x: x + width + 22, y, width: 16, height };
-    this.#paint(pen, box, below ? [256, 1] : [1, 256], (pixels) => pixels.set(below ? palette : palette.toReversed()));
     const marks = ticks(low, high, below ? box.width / 65 : box.height / 45);
     const [right, foot] = [box.x + box.width, box.y + box.height];
+    pen.fillStyle = pen.createLinearGradient(box.x, foot, ...(below ? [right, foot] : [box.x, box.y]));
+    colours.forEach(([red, green, blue], index) => pen.fillStyle.addColorStop(index / 255, `rgb(${red} ${green} ${blue})`));
+    pen.fillRect(box.x, box.y, box.width, box.height);
     for (const [value, text] of marks) {
       const share = (value - low) / (high - low);
       const [across, up] = below ? [box.x + share * box.width, foot] : [right, foot - share * box.height];

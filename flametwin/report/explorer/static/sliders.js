@@ -76,8 +76,9 @@ export class Sliders {
 
   #show() {
     this.rows.forEach(({ range, box }, index) => {
+      const rounded = this.#rounded(index, this.values[index], 1000);
       range.value = this.values[index];
-      box.value = this.#rounded(index, this.values[index], 1000);
+      if (box.valueAsNumber !== rounded) box.value = rounded;
     });
   }
 }

@@ -1,5 +1,6 @@
 // The controls that choose what is seen, and all that is shown of a frame.
 
+import { extent } from "./chart.js";
 import { Figure, arrange, scaleOf } from "./figure.js";
 import { $, clamp, element, figuresFor, label, number, withUnit } from "./text.js";
 
@@ -8,8 +9,9 @@ const XYZ = "xyz";
 export class Viewer {
   /** `onChange` is called when another frame is needed. */
   constructor(colours, onChange) {
-    this.figure = new Figure($("figure"), colours);
+    this.figure = new Figure($("figure"), $("picture"), colours);
     this.onChange = onChange;
+    this.stage = [$("stage").clientWidth, $("stage").clientHeight];
     $("field").onchange = $("mode").onchange = () => {
       $("least").value = $("most").value = "";
       onChange();
@@ -23,7 +25,10 @@ export class Viewer {
       const notes = this.model.parameters.map(({ name, unit }, index) => withUnit(`${name} = ${number(this.conditions[index], 6)}`, unit));
       element("a", { href: this.figure.withNotes(notes), download: `${$("field").value} ${$("mode").value}.png` }).click();
     };
-    new ResizeObserver(onChange).observe($("stage"));
+    new ResizeObserver(([{ contentRect }]) => {
+      this.stage = [Math.floor(contentRect.width), Math.floor(contentRect.height)];
+      onChange();
+    }).observe($("stage"));
     this.#followPointer($("figure"));
   }
 
@@ -50,10 +55,10 @@ export class Viewer {
     const isLine = mesh.kind === "line";
     const whole = this.shown.flatMap((axis) => mesh.bounds[axis]);
     const window = this.zoom ?? (isLine ? [whole[0], whole[1] + (whole[0] === whole[1]), 0, 1] : whole);
-    const layout = arrange($("stage"), window, isLine, $("true-shape").checked);
+    const layout = arrange(this.stage, window, isLine, $("true-shape").checked);
     const position = clamp($("position").valueAsNumber, ...mesh.bounds[this.axis]);
     $("slender").hidden = layout.stretch === 1 && !$("true-shape").checked;
-    $("place").value = this.#place(this.axis, position);
+    if (!$("slicing").hidden) $("place").value = this.#place(this.axis, position);
     const view = { axis: this.axis, position, window, size: [layout.box.width, layout.box.height] };
     return { view, layout, field: $("field").value, mode: $("mode").value };
   }
@@ -93,6 +98,7 @@ export class Viewer {
     const place = this.#place(view.axis, view.position);
     const [across, up] = this.shown.map((axis) => XYZ[axis]);
     const [least, most] = mesh.bounds[view.axis];
+    const [low, high] = extent(frame.values);
     const tilted = mesh.kind === "plane" && most - least > 1e-3 * (view.window[1] - view.window[0]);
     const notes = [
       title,
@@ -101,7 +107,7 @@ export class Viewer {
       mesh.kind === "surface" && view.position < most - 1e-6 * (most - least) && `cut away above ${place}`,
       stretch !== 1 && `${stretch > 1 ? up : across} stretched ${number(Math.max(stretch, 1 / stretch), 2)} times`,
       mesh.moves && mode === "difference" && "node by node, as the mesh moves",
-      frame.values.some((value) => value < this.scale[0] || value > this.scale[1]) && "some values are off the scale",
+      (low < this.scale[0] || high > this.scale[1]) && frame.values.length && "some values are off the scale",
       !frame.values.length && "nothing lies here",
     ];
     return notes.filter(Boolean).join(" · ");
@@ -126,7 +132,7 @@ export class Viewer {
     const place = found.at.map((value, index) => `${XYZ[this.shown[index]]} = ${this.#place(this.shown[index], value)}`);
     tip.value = `${Number.isNaN(found.value) ? "Solid" : `${this.symbol} = ${this.#value(found.value)}`}\n${place.join(", ")}`;
     const [x, y] = this.pointer;
-    const left = Math.min(x + 14, $("stage").clientWidth - tip.offsetWidth);
+    const left = Math.min(x + 14, this.stage[0] - tip.offsetWidth);
     Object.assign(tip.style, { left: `${left}px`, top: `${y - 46}px` });
   }
 
