@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from statistics import median
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -13,6 +14,7 @@ from flametwin.campaign.judge import verdict
 from flametwin.campaign.listing import Entry
 from flametwin.errors import FlametwinError
 from flametwin.extraction.logs import SolverLog, read_solver_log
+from flametwin.storage.arrivals import Arrivals
 from flametwin.storage.cases import IMPORTED, Attempt, Case, condition_id
 from flametwin.storage.files import remove_tree
 from flametwin.storage.sources import is_same, note_source
@@ -32,6 +34,13 @@ class Imported:
     refused: dict[str, str] = field(default_factory=dict)
     unchecked: int = 0
 
+    def add(self, other: "Imported") -> None:
+        self.stored += other.stored
+        self.known += other.known
+        self.held += other.held
+        self.refused |= other.refused
+        self.unchecked += other.unchecked
+
 
 class Importer:
     """A record is written before its rows, so that after a kill the next command can finish the store."""
@@ -46,7 +55,7 @@ class Importer:
         ledger, space = self.study.ledger, self.study.settings.space
         plan.require_parameters(self.study, ledger.cases())
         self.harvester.reconcile()
-        entries = [entry for entry in _typical_first(entries) if self._plausible(entry)]
+        given, entries = entries, [entry for entry in _typical_first(entries) if self._plausible(entry)]
         values = np.array([list(entry.parameters.values()) for entry in entries]).reshape(-1, len(space.names))
         with ledger.planning():
             conditions = ledger.conditions()
@@ -63,7 +72,24 @@ class Importer:
                 except (FlametwinError, PermissionError) as error:
                     self.outcome.refused[str(entry.file)] = str(error)
             self._flush()
+        Arrivals(self.study.folder).add_receipt(self._receipt(given))
         return self.outcome
+
+    def _receipt(self, entries: list[Entry]) -> list[dict[str, Any]]:
+        """What became of each file, but for those that were there already."""
+        states = {file: state for state in ("stored", "held", "refused") for file in getattr(self.outcome, state)}
+        return [
+            {
+                "file": str(entry.file),
+                "state": states[str(entry.file)],
+                "reason": self.outcome.refused.get(str(entry.file), ""),
+                "case": f"{self.fidelity} {condition_id(entry.parameters)}",
+                "parameters": entry.parameters,
+                "log": entry.log and str(entry.log),
+            }
+            for entry in entries
+            if str(entry.file) in states
+        ]
 
     def _revision(self) -> str | None:
         """What imports count as here; None until the user has declared them equivalent to the solved cases."""

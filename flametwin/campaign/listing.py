@@ -2,6 +2,7 @@
 
 import glob
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -39,7 +40,8 @@ def survey(source: str) -> tuple[pd.DataFrame, dict[str, str]]:
     return _with_paths(table, source), table.attrs.get("units", {})
 
 
-def entries(source: str, space: Space) -> list[Entry]:
+def entries(source: str, space: Space, locate: Callable[[Path], Path] = Path) -> list[Entry]:
+    """`locate` gives the place of each file that is named, if files have been moved since."""
     table = _with_paths(_from_pattern(source) if _is_pattern(source) else read_conditions(source, space), source)
     if missing := [name for name in space.names if name not in table]:
         raise FlametwinError(f"{source} gives no {', '.join(missing)}; give every parameter of the study")
@@ -49,13 +51,21 @@ def entries(source: str, space: Space) -> list[Entry]:
     numbers = read_table(source).select_dtypes("number").filter(others) if others else table[[]]
     return [
         Entry(
-            row["file"],
+            locate(row["file"]),
             {name: float(row[name]) for name in space.names},
-            row.get("log") or _log_beside(row["file"]),
+            locate(row["log"]) if row.get("log") else log_beside(locate(row["file"])),
             {name: value for name, value in extra.items() if np.isfinite(value)},
         )
         for row, (_, extra) in zip(table.to_dict("records"), numbers.iterrows(), strict=True)
     ]
+
+
+def match(pattern: str, text: str) -> dict[str, float]:
+    """In `runs/p{pressure}_T{inlet_T}.csv`, each name in braces stands for a number, and `*` for anything."""
+    parts = _PLACE.split(pattern)
+    exact = f"({_NUMBER})".join("[^/]*?".join(map(re.escape, part.split("*"))) for part in parts[::2])
+    found = re.fullmatch(exact, text)
+    return dict(zip(parts[1::2], map(float, found.groups()), strict=True)) if found else {}
 
 
 def _is_pattern(source: str) -> bool:
@@ -63,16 +73,10 @@ def _is_pattern(source: str) -> bool:
 
 
 def _from_pattern(pattern: str) -> pd.DataFrame:
-    """`runs/p{pressure}_T{inlet_T}.csv`: each name in braces stands for a number, and `*` for anything."""
     whole = str(Path(pattern).expanduser().absolute())
-    parts = _PLACE.split(whole)
-    texts, names = [part.split("*") for part in parts[::2]], parts[1::2]
-    wild = re.sub(r"\*+", "*", "*".join("*".join(map(glob.escape, text)) for text in texts))
-    exact = re.compile(f"({_NUMBER})".join("[^/]*?".join(map(re.escape, text)) for text in texts))
-    rows: list[dict[str, Any]] = []
-    for path in sorted(glob.glob(wild)):  # noqa: PTH207
-        if match := exact.fullmatch(path):
-            rows.append({"file": path, **dict(zip(names, map(float, match.groups()), strict=True))})
+    wild = re.sub(r"\*+", "*", "*".join(map(glob.escape, _PLACE.sub("*", whole).split("*"))))
+    paths = sorted(glob.glob(wild))  # noqa: PTH207
+    rows = [{"file": path, **values} for path in paths if (values := match(whole, path))]
     if not rows:
         raise FlametwinError(f"no file matches {pattern}; check the path, and put braces only where a number stands")
     return pd.DataFrame(rows)
@@ -97,7 +101,7 @@ def _with_paths(table: pd.DataFrame, source: str) -> pd.DataFrame:
     return table
 
 
-def _log_beside(result: Path) -> Path | None:
+def log_beside(result: Path) -> Path | None:
     """A Fluent transcript of the same name, or the latest solver log of an OpenFOAM case."""
     if result.is_dir() or result.suffix == ".foam":
         logs = [*(result if result.is_dir() else result.parent).glob("log.*Foam")]

@@ -4,17 +4,20 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from importlib.metadata import version as installed
+from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
+from flametwin import surrogates
 from flametwin.campaign.plan import require_parameters
 from flametwin.dataset import with_role
 from flametwin.errors import FlametwinError
 from flametwin.region import Region
 from flametwin.space import Space
+from flametwin.storage.arrivals import Arrivals, label
 from flametwin.storage.cases import Case
-from flametwin.storage.files import fingerprint, remove_tree
+from flametwin.storage.files import checksum, fingerprint, remove_tree
 from flametwin.storage.models import Version
 from flametwin.storage.workspace import Workspace
 from flametwin.surrogates import Twin, fit, validation
@@ -22,6 +25,7 @@ from flametwin.surrogates.auto import AutoOptions
 
 LEAST_CASES = 3
 SEARCH_SHARE, MOST_SEARCH_SECONDS = 0.05, 600
+LIBRARIES = ("numpy", "scipy", "scikit-learn", "torch")
 
 
 class TooFewCases(FlametwinError):
@@ -68,15 +72,30 @@ def train(
     model: str | None,
     progress: Callable[[int, int, str], None] | None = None,
     incremental: bool = False,
+    keep_rollback: bool = False,
 ) -> Version:
     """A new version of the model; or the last one, if neither its data nor its settings have changed.
 
-    With `incremental`, a model that can goes on training from its last version.
+    With `incremental`, a model that can goes on training from its last version. With `keep_rollback`, a version that
+    the user has rolled back to stays current.
     """
+    reconcile(study)
+    stored = {label(case) for case in study.ledger.cases() if case.state == "stored"}
+    version = _train(study, model, progress, incremental, keep_rollback)
+    Arrivals(study.folder).save_seen(stored)
+    return version
+
+
+def _train(
+    study: Workspace,
+    model: str | None,
+    progress: Callable[[int, int, str], None] | None,
+    incremental: bool,
+    keep_rollback: bool,
+) -> Version:
     settings, registry = study.settings.models, study.registry
     name, extraction = model or settings.default, study.settings.learnt_extraction
     options = settings.options.get(name, {})
-    reconcile(study)
     with study.reading_rows():
         data = training_data(study)
         fidelity, best = list(data.items())[-1]
@@ -91,13 +110,14 @@ def train(
         inputs = fingerprint([layout, trained_on, tested_on, options, settings.seed, installed("flametwin")])
         earlier = [version for version in registry.versions() if version.name == name]
         if earlier and earlier[-1].inputs == inputs:
-            version = earlier[-1]
-            if version.promoted and not _supersedes(registry.current(), version):
-                registry.promote(version)  # its training was killed just before this
-            return version
+            with registry.choosing():
+                if registry.awaits_promotion(earlier[-1]):
+                    registry.promote(earlier[-1])
+            return earlier[-1]
         checkpoint = registry.root / f".checkpoint-{inputs}"
         parts = list(data.values())
         goes_on = incremental and earlier and not _outdated(earlier[-1], layout, records)
+        options = _with_budget(options, records) if name == "auto" and not incremental else options
         twin = fit(
             parts if len(parts) > 1 else best,
             name,
@@ -106,33 +126,37 @@ def train(
             progress=progress,
             checkpoint=checkpoint,
             previous=registry.load(earlier[-1]) if goes_on else None,
-            **(_with_budget(options, records) if name == "auto" and not incremental else options),
+            **options,
         )
         scores = validation.score(twin, tests) if tested_on else None
-        promoted, verdict = _compare(study, twin, scores, tests, layout, records)
-    version = Version(
-        name=name,
-        version=registry.next_number(name),
-        created=datetime.now(UTC).isoformat(),
-        code_version=installed("flametwin"),
-        extraction=extraction,
-        fidelity=fidelity,
-        cases=sum(part.sizes["case"] for part in parts),
-        trained_on=trained_on,
-        store=layout[0],
-        space=layout[1],
-        inputs=inputs,
-        seed=settings.seed,
-        options=options,
-        validation_error=twin.summary["error"],
-        error=scores["error"] if scores else None,
-        scores=scores,
-        promoted=promoted,
-        verdict=verdict,
-    )
-    registry.add(version, twin)
-    if promoted:
-        registry.promote(version)
+        with registry.choosing():
+            promoted, verdict = _compare(study, twin, scores, tests, layout, records)
+            if promoted and keep_rollback and registry.is_rolled_back():
+                promoted, verdict = False, f"the study was rolled back, although {verdict}"
+            version = Version(
+                name=name,
+                version=registry.next_number(name),
+                created=datetime.now(UTC).isoformat(),
+                code_version=_code_version(),
+                libraries={library: installed(library) for library in LIBRARIES},
+                extraction=extraction,
+                fidelity=fidelity,
+                cases=sum(part.sizes["case"] for part in parts),
+                trained_on=trained_on,
+                store=layout[0],
+                space=layout[1],
+                inputs=inputs,
+                seed=settings.seed,
+                options=options,
+                validation_error=twin.summary["error"],
+                error=scores["error"] if scores else None,
+                scores=scores,
+                promoted=promoted,
+                verdict=verdict,
+            )
+            registry.add(version, twin)
+            if promoted:
+                registry.promote(version)
     remove_tree(checkpoint)
     return version
 
@@ -143,8 +167,10 @@ def _with_budget(options: dict[str, Any], records: dict[tuple[str, str], Case]) 
     return {"budget": earned, **options} if earned > AutoOptions().budget else options
 
 
-def _supersedes(current: Version | None, version: Version) -> bool:
-    return current is not None and current.created >= version.created
+def _code_version() -> str:
+    """The release, and a fingerprint of the surrogates' source, which tells an edited copy from it."""
+    sources = sorted(Path(surrogates.__file__).parent.rglob("*.py"))
+    return f"{installed('flametwin')}+{fingerprint(list(map(checksum, sources)))}"
 
 
 def _space(study: Workspace, data: xr.Dataset, records: dict[tuple[str, str], Case]) -> Space:
@@ -181,7 +207,7 @@ def _compare(
     current = study.registry.current()
     if current is None:
         return True, "it is the first model"
-    rival = f"{current.name} version {current.version}"
+    rival = current.title
     if why := _outdated(current, layout, records):
         return True, f"{rival} {why}"
     if scores is None:

@@ -1,36 +1,29 @@
-"""Runs go into Prefect's history whole, and none is left looking alive."""
+"""Runs go into Prefect's history whole."""
 
 import os
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import IO, Any
 
 import httpx
 from prefect import runtime, tags
-from prefect.client.orchestration import SyncPrefectClient, get_client
-from prefect.client.schemas import filters
-from prefect.client.schemas.objects import StateType
+from prefect.client.orchestration import get_client
 from prefect.context import FlowRunContext
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
-from prefect.states import Crashed
 
 from flametwin.errors import FlametwinError
-from flametwin.flows import server
-from flametwin.storage.files import fingerprint
+from flametwin.flows import liveness, server
 from flametwin.storage.workspace import Activity, Workspace
 
 START_SECONDS = 600
-SETTLE_SECONDS = 30
-
-_UNFINISHED = [StateType.PENDING, StateType.RUNNING]
 
 
 @contextmanager
-def recording(study: Workspace) -> Iterator[None]:
-    """Send the flows run inside to the user's Prefect server or, if there is none, to the private one."""
+def connected() -> Iterator[server.Address | None]:
+    """Talk to the user's Prefect server or, if there is none, to the private one, whose address is yielded."""
     private = None if PREFECT_API_URL.value() else server.join()
     updates: dict[Any, str] = {}
     if private:
@@ -38,13 +31,31 @@ def recording(study: Workspace) -> Iterator[None]:
         bypass = os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))
         if "127.0.0.1" not in bypass:  # a site's proxy must see neither the history nor the secret
             os.environ["no_proxy"] = f"127.0.0.1,{bypass}".rstrip(",")
-    with temporary_settings(updates), tags(study.settings.name, *(["mock"] if study.mock else [])):
+    with temporary_settings(updates):
         _await_server(private)
         try:
-            yield
+            yield private
         finally:
-            EventsWorker.drain_all(timeout=SETTLE_SECONDS)
-            APILogWorker.drain_all(timeout=SETTLE_SECONDS)
+            EventsWorker.drain_all(timeout=liveness.SETTLE_SECONDS)
+            APILogWorker.drain_all(timeout=liveness.SETTLE_SECONDS)
+
+
+@contextmanager
+def recording(study: Workspace) -> Iterator[None]:
+    """Send the flows run inside to the history, after closing the study's runs that were killed."""
+    with connected() as private, liveness.sign_of_life(study.folder) as lock:
+        with get_client(sync_client=True) as client:
+            liveness.close_dead(client, None if private else [study])
+        liveness.sign(lock, os.getpid())
+        try:
+            with tags(*study_tags(study), Path(lock.name).name):
+                yield
+        finally:
+            Path(lock.name).unlink(missing_ok=True)
+
+
+def study_tags(study: Workspace) -> list[str]:
+    return [study.settings.name, *(["mock"] if study.mock else [])]
 
 
 def run_name() -> str:
@@ -52,47 +63,10 @@ def run_name() -> str:
     return f"{Workspace(runtime.flow_run.parameters['folder']).settings.name}: {runtime.flow_run.flow_name}"
 
 
-@contextmanager
-def exclusive(study: Workspace, activity: Activity) -> Iterator[None]:
-    """Take the study's lock for this flow run. Any earlier run that held it and never ended was killed."""
-    with study.doing(activity), get_client(sync_client=True) as client:
-        context, tag = FlowRunContext.get(), f"{activity}-{fingerprint(str(study.folder))}"
-        _crash(client, filters.FlowRunFilterTags(all_=[tag]))
-        if context and context.flow_run:
-            client.update_flow_run(context.flow_run.id, tags=[*context.flow_run.tags, tag])
-        yield
-
-
-def close_abandoned_runs() -> None:
-    """For a server with no users left: wait for task states that are on their way, and close the runs still open."""
-    with get_client(sync_client=True) as client:
-        _crash(client, None)
-        state = filters.TaskRunFilterState(type=filters.TaskRunFilterStateType(any_=_UNFINISHED))
-        before, deadline = None, time.monotonic() + SETTLE_SECONDS
-        while time.monotonic() < deadline:
-            open_runs = client.read_task_runs(task_run_filter=filters.TaskRunFilter(state=state))
-            now = client.request("POST", "/task_runs/count", json={}).json(), {run.id for run in open_runs}
-            if now == before:
-                break
-            before = now
-            time.sleep(1 if open_runs else 0.1)
-        for run in open_runs:
-            client.set_task_run_state(run.id, _killed(), force=True)
-
-
-def _crash(client: SyncPrefectClient, tagged: filters.FlowRunFilterTags | None) -> None:
-    flow_state = filters.FlowRunFilterState(type=filters.FlowRunFilterStateType(any_=_UNFINISHED))
-    task_state = filters.TaskRunFilterState(type=filters.TaskRunFilterStateType(any_=_UNFINISHED))
-    for run in client.read_flow_runs(flow_run_filter=filters.FlowRunFilter(state=flow_state, tags=tagged)):
-        own = filters.TaskRunFilter(state=task_state, flow_run_id=filters.TaskRunFilterFlowRunId(any_=[run.id]))
-        while task_runs := client.read_task_runs(task_run_filter=own):
-            for task_run in task_runs:
-                client.set_task_run_state(task_run.id, _killed(), force=True)
-        client.set_flow_run_state(run.id, _killed(), force=True)
-
-
-def _killed() -> Any:
-    return Crashed(message="Its process was killed. Jobs run on, and the same command picks them up.")
+def exclusive(study: Workspace, activity: Activity) -> AbstractContextManager[IO[str]]:
+    """The study's lock for this flow run. A command is refused if it is taken, and a served run waits for it."""
+    context = FlowRunContext.get()
+    return study.doing(activity, wait=bool(context and context.flow_run and context.flow_run.deployment_id))
 
 
 def _await_server(private: server.Address | None) -> None:

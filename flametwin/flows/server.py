@@ -2,6 +2,7 @@
 
 All of a user's commands on one host share it. Each holds the `users` lock while it lives; when the last lets go,
 however it ends, the server finishes writing the history and exits. It listens on loopback and needs a secret.
+It always has the UI, the scheduler and the triggers, so that `serve` can join it in the middle of a campaign.
 """
 
 import atexit
@@ -13,23 +14,32 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from flametwin.home import history_home
-from flametwin.storage.files import is_locked, locked, read_json, write_json
+from flametwin.storage.files import is_locked, locked, read_json, write_json, write_text
 
-# Nothing is scheduled on this server, so these would only take CPU time from the solver.
-IDLE_SERVICES = (
-    "CANCELLATION_CLEANUP CLEANUP_RECONCILER FOREMAN LATE_RUNS PAUSE_EXPIRATIONS REPOSSESSOR SCHEDULER TRIGGERS"
-)
+# Nothing here needs these, so they would only take CPU time from the solver.
+IDLE_SERVICES = "CANCELLATION_CLEANUP CLEANUP_RECONCILER LATE_RUNS PAUSE_EXPIRATIONS REPOSSESSOR"
 
 
 class Address(NamedTuple):
     api_url: str
     secret: str
     home: Path
+
+    @property
+    def port(self) -> int:
+        return int(self.api_url.rpartition(":")[2].removesuffix("/api"))
+
+    @property
+    def secret_file(self) -> Path:
+        return self.home / "secret"
+
+    def is_up(self) -> bool:
+        return is_locked(self.home / "server.lock")
 
 
 def join() -> Address:
@@ -60,24 +70,32 @@ def _leave(home: Path, holding: ExitStack) -> None:
         time.sleep(0.05)
 
 
+def _listen(home: Path) -> tuple[socket.socket, str]:
+    """A server that was killed has left its address, at which its users still look for it. Any other gets a new one."""
+    with suppress(OSError):
+        last = Address(**read_json(home / "address.json"), home=home)
+        return socket.create_server(("127.0.0.1", last.port)), last.secret
+    return socket.create_server(("127.0.0.1", 0)), f"flametwin:{secrets.token_urlsafe(24)}"
+
+
 def _spawn(home: Path) -> None:
-    secret = f"flametwin:{secrets.token_urlsafe(24)}"
-    with (
-        locked(home / "server.lock") as life,
-        socket.create_server(("127.0.0.1", 0)) as listener,
-        (home / "server.log").open("w") as log,
-    ):
+    listener, secret = _listen(home)
+    with listener, locked(home / "server.lock") as life, (home / "server.log").open("w") as log:
         port = listener.getsockname()[1]
         api_url = f"http://127.0.0.1:{port}/api"
         write_json(home / "address.json", {"api_url": api_url, "secret": secret})
-        (home / "address.json").chmod(0o600)
+        write_text(home / "secret", f"{secret}\n")
+        for name in ("address.json", "secret"):
+            (home / name).chmod(0o600)
         settings = {
             "HOME": str(home),
             "API_URL": api_url,
             "API_AUTH_STRING": secret,
             "SERVER_API_AUTH_STRING": secret,
             "SERVER_API_PORT": str(port),
-            "SERVER_UI_ENABLED": "false",
+            "SERVER_UI_API_URL": "/api",  # so that it works through a tunnel, on any port
+            "SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),
+            "SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
             "SERVER_REGISTER_BLOCKS_ON_START": "false",
             "LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING",
             **{f"SERVER_SERVICES_{name}_ENABLED": "false" for name in IDLE_SERVICES.split()},
@@ -101,9 +119,10 @@ def _serve(descriptor: int) -> None:
 
     gc.disable()  # while Prefect loads, collecting takes a third of the time and frees nothing
     import uvicorn
+    from prefect.client.orchestration import get_client
     from prefect.server.api.server import create_app
 
-    from flametwin.flows.history import close_abandoned_runs
+    from flametwin.flows.liveness import close_all
 
     server = uvicorn.Server(uvicorn.Config(create_app(final=True), log_level="warning", timeout_graceful_shutdown=3))
     gc.freeze()
@@ -115,13 +134,15 @@ def _serve(descriptor: int) -> None:
             try:
                 while not server.started:
                     time.sleep(0.05)
-                close_abandoned_runs()
+                with get_client(sync_client=True) as client:
+                    close_all(client)
             finally:
                 server.should_exit = True
                 threading.Event().wait()
 
     threading.Thread(target=stop_when_unused, daemon=True).start()
     server.run(sockets=[socket.socket(fileno=descriptor)])
+    Path("address.json").unlink(missing_ok=True)
     os._exit(0)  # all is written; tearing Prefect down would keep the user waiting
 
 

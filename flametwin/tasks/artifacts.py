@@ -2,15 +2,19 @@
 
 import re
 import time
-from typing import cast
+from collections.abc import Mapping
+from typing import Any, cast
 from uuid import UUID
 
 from prefect import artifacts
 
 from flametwin.campaign.status import case_table
 from flametwin.sampling import plant
+from flametwin.storage.arrivals import Arrivals
+from flametwin.storage.files import fingerprint
 from flametwin.storage.models import Version
 from flametwin.storage.workspace import Workspace
+from flametwin.wording import number
 
 MAX_ROWS = 2000
 SECONDS_BETWEEN_UPDATES = 5
@@ -35,14 +39,37 @@ class Progress:
 def cases(study: Workspace) -> None:
     rows = sorted(case_table(study, study.ledger.cases()), key=lambda row: row["state"] != "failed")[:MAX_ROWS]
     for row in rows:
-        row["parameters"] = ", ".join(f"{name} = {value:.5g}" for name, value in row["parameters"].items())
-    artifacts.create_table_artifact(rows, _key(study, "cases"), _about(study, "Cases, failed ones first"))
+        row["parameters"] = values(row["parameters"])
+    _table(study, "cases", rows, "Cases, failed ones first")
+
+
+def imports(study: Workspace, files: list[dict[str, Any]]) -> None:
+    """`files` are the rows of receipts."""
+    rows = [
+        {key: file.get(key, "") for key in ("case", "state", "reason", "file")}
+        | {"parameters": values(file.get("parameters", {}))}
+        for file in sorted(files, key=lambda file: file["state"] != "refused")[:MAX_ROWS]
+    ]
+    _table(study, "imports", rows, "Imported files, refused ones first")
+
+
+def drift(study: Workspace) -> None:
+    rows = [
+        vars(item) | {"cases": len(item.cases), "drifted": "yes" if item.drifted else ""}
+        for item in Arrivals(study.folder).drift()[::-1][:MAX_ROWS]
+    ]
+    _table(study, "drift", rows, "Each model's error on the cases that came after it, latest first")
+
+
+def versions(study: Workspace) -> None:
+    current = study.registry.current()
+    rows = [version.row(current) for version in study.registry.versions()[::-1][:MAX_ROWS]]
+    _table(study, "models", rows, "The models' versions, latest first")
 
 
 def leaderboard(study: Workspace, version: Version) -> None:
     rows = study.registry.load(version).summary["leaderboard"]
-    about = f"Cross-validated errors behind {version.name} version {version.version}"
-    artifacts.create_table_artifact(rows, _key(study, "leaderboard"), _about(study, about))
+    _table(study, "leaderboard", rows, f"Cross-validated errors behind {version.title}")
 
 
 def screening(study: Workspace, found: "plant.Screening") -> None:
@@ -56,8 +83,19 @@ def picture(study: Workspace, name: str, address: str) -> None:
     artifacts.create_image_artifact(address, _key(study, name), _about(study, name.capitalize()))
 
 
+def values(parameters: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} = {value:.5g}" for name, value in parameters.items())
+
+
+def _table(study: Workspace, name: str, rows: list[dict[str, Any]], about: str) -> None:
+    shown = [{key: number(v, 4) if isinstance(v, float | None) else v for key, v in row.items()} for row in rows]
+    artifacts.create_table_artifact(shown, _key(study, name), _about(study, about))
+
+
 def _key(study: Workspace, name: str) -> str:
-    return re.sub(r"[^a-z0-9]+", "-", f"{study.settings.name} {name}".lower()).strip("-")
+    """The UI keeps the artifacts of one key together. Two studies may share a name, or have no Latin letter in it."""
+    words = f"{study.settings.name} {name} {fingerprint(str(study.folder))[:6]}"
+    return re.sub(r"[^a-z0-9]+", "-", words.lower()).strip("-")
 
 
 def _about(study: Workspace, text: str) -> str:

@@ -5,20 +5,34 @@ from pathlib import Path
 from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 
-from flametwin.campaign import training
+from flametwin.campaign import drift, training_job
 from flametwin.progress import progress_bar
 from flametwin.storage.models import Version
 from flametwin.storage.workspace import Workspace
 from flametwin.tasks import artifacts
+from flametwin.wording import number
+
+
+@task(name="measure drift", task_run_name="measure drift", cache_policy=NO_CACHE, persist_result=False)
+def measure_drift(study: Workspace) -> None:
+    if found := drift.measure(study):
+        log = get_run_logger()
+        (log.warning if found.drifted else log.info)(
+            "On %d new case(s), %s has an error in %s of %s: %s %s RMS, against its usual %s",
+            *(len(found.cases), found.model, found.field, number(found.error)),
+            *(number(found.rms), found.unit, number(found.usual_rms)),
+        )
+        artifacts.drift(study)
 
 
 @task(name="train model", task_run_name="train {model}", cache_policy=NO_CACHE, persist_result=False)
-def train_model(study: Workspace, model: str) -> Version:
+def train_model(study: Workspace, model: str, launcher: str | None, keep_rollback: bool) -> Version:
     with progress_bar(f"Training {model}", keep=False) as update:
-        version = training.train(study, model, update)
-    outcome = "is current" if version.promoted else "is not promoted"
-    get_run_logger().info("%s version %d %s: %s", version.name, version.version, outcome, version.verdict)
+        version = training_job.train(study, model, update, launcher, keep_rollback=keep_rollback)
+    outcome = "is current" if version == study.registry.current() else "is not current"
+    get_run_logger().info("%s %s: %s", version.title, outcome, version.verdict)
     artifacts.leaderboard(study, version)
+    artifacts.versions(study)
     return version
 
 
