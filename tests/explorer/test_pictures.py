@@ -62,6 +62,14 @@ def test_a_surface_hides_its_far_side_until_the_near_one_is_cut_away(name):
         assert ((picture >= 0) & (side * (shape.points[picture, 2] - 0.5) > 0.1)).mean() > 0.995
 
 
+@pytest.mark.parametrize("name", ["cells", "blocks", "lattice", "tilted"])
+def test_turning_swaps_the_axes(name):
+    shape = Shape(MESHES[name]())
+    plain = shape.picture(View(2, 0.5, (0.011, 0.9, 0.2, 0.713), (37, 23)))
+    turned = shape.picture(View(2, 0.5, (0.2, 0.713, 0.011, 0.9), (23, 37), turned=True))
+    assert (turned == plain[::-1, ::-1].T).mean() > 0.99
+
+
 def test_a_curve_does_not_fill_the_plane():
     shown = Shape(MESHES["curve"]()).picture(SQUARE) >= 0
     assert shown.any()
@@ -74,6 +82,13 @@ def test_refined_and_flat_cells_leave_no_false_holes():
     flat = grid(200, 8) ** 1.3 + scattered(1600, 2) * 1e-4
     for points in (refined, flat):
         assert (Shape(data_on(points)).picture(SQUARE) >= 0).all()
+
+
+def test_a_thin_wall_in_a_cloud_is_not_painted_over():
+    points = grid(41, 41) + scattered(41**2, 2) * 0.002
+    shape = Shape(data_on(points[(np.abs(points[:, 0] - 0.5) > 0.04) | (points[:, 1] > 0.8)]))
+    picture = shape.picture(SQUARE)
+    assert (picture[25:, 59:61] < 0).all() and (picture[:, :52] >= 0).all() and (picture[:18] >= 0).all()
 
 
 def test_a_crowded_line_keeps_its_spikes():

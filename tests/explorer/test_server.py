@@ -8,7 +8,7 @@ import httpx
 import numpy as np
 import pytest
 from explorer.meshes import MESHES, study_with
-from support import command, wait_for
+from support import command, edit, wait_for
 from toy import flame
 
 import flametwin
@@ -62,6 +62,18 @@ def test_readings_are_taken_in_order_or_by_name(serve, twin):
         answer = ask(explorer, sensors=given, only=["T"])
         assert np.allclose(answer.fields["T"].value, expected)
         assert answer.sensors.fault == [[False] * len(sensors)] and answer.conditions["feed"] == [None]
+
+
+def test_readings_are_of_the_sensors_that_the_study_has_now(serve, twin, tmp_path):
+    study, _ = study_with(tmp_path / "k", twin)
+    explorer = serve(study.folder)
+    for x in (0.3, 0.6):
+        edit(study, {"sensors.installed": {"TC1": {"position": [0.5, x, 0]}}})
+        assert explorer.client.get("/api/sensors").json() == [
+            {"name": "TC1", "position": [0.5, x], "field": "T", "noise": 5}
+        ]
+        answer = ask(explorer, sensors={"TC1": [1700, 1750]}, only=["T"])
+        assert np.allclose(answer.fields["T"].value, study.predict(sensors={"TC1": [1700, 1750]})["T"])
 
 
 def test_bad_questions_are_told_what_is_wrong(serve, twin):

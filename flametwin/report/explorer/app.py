@@ -50,6 +50,7 @@ class Controls(BaseModel):
     position: Number
     window: tuple[Number, Number, Number, Number]
     size: tuple[Pixels, Pixels]
+    turned: bool
     has_picture: bool
 
 
@@ -77,13 +78,13 @@ def make_app(source: Source, secret: str) -> Guard:
     @app.get("/api/sensors", **documented)
     def sensors() -> list[Sensor]:
         """The sensors whose readings /api/predict takes, in order."""
-        layout = source.current().twin.sensing.layout
+        layout = source.sensing(source.current()).sensing.layout
         rows = zip(layout.names, layout.positions.tolist(), layout.fields, layout.noise.tolist(), strict=True)
         return [Sensor(name=name, position=at, field=field, noise=noise) for name, at, field, noise in rows]
 
     @app.post("/api/predict", response_model=Answer, description=f"Fields and scalars. {LIMITS}", **documented)
     def predict(question: Question) -> Response:
-        return StreamingResponse(predictions.answer(source.current(), question), media_type="application/json")
+        return StreamingResponse(predictions.answer(source, question), media_type="application/json")
 
     @app.get("/page/news", include_in_schema=False)
     def news() -> Response:
@@ -112,7 +113,7 @@ def _frame(source: Source, controls: Controls) -> Frame:
     if controls.field not in twin.fields or conditions.size != len(twin.space.names) or left >= right or bottom >= top:
         raise FlametwinError("the controls do not fit this twin; load the page again")
     twin.space.require(conditions, controls.extrapolate)
-    view = View(controls.axis, controls.position, controls.window, controls.size).within(MOST_PIXELS)
+    view = View(controls.axis, controls.position, controls.window, controls.size, controls.turned).within(MOST_PIXELS)
     frame = served.scene.frame(tuple(controls.conditions), controls.field, controls.mode, view, controls.has_picture)
     return Frame(frame.facts | {"extrapolated": not twin.space.feasible(conditions)[0]}, frame.arrays)
 

@@ -10,6 +10,7 @@ from flametwin.report.explorer.raster import Numbers, View
 
 SPARSEST_LATTICE = 8  # places for each node
 NEIGHBOURS = 40
+WALL_NODES = 16
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Lattice:
 
     def picture(self, view: View) -> Numbers:
         layer = np.searchsorted(self.edges[view.axis][1:-1], view.position)
-        plane = np.pad(self.nodes.take(layer, axis=view.axis), 1, constant_values=-1)
+        plane = np.pad(self.nodes.transpose(view.axis, *view.shown)[layer], 1, constant_values=-1)
         across, up = (np.searchsorted(self.edges[a], at) for a, at in zip(view.shown, view.centres(), strict=True))
         return np.asarray(plane[across, up[:, None]])
 
@@ -48,7 +49,7 @@ def _edges(coordinates: Numbers) -> Numbers:
     lines = np.unique(coordinates).astype(float)
     lines = lines[np.diff(lines, prepend=-np.inf) > 1e-6 * np.abs(lines).max()]
     padded = np.pad(lines, 1, "reflect", reflect_type="odd")
-    return (padded[1:] + padded[:-1]) / 2
+    return np.asarray((padded[1:] + padded[:-1]) / 2)
 
 
 class Cloud:
@@ -81,7 +82,7 @@ class Cloud:
 
     def picture(self, view: View) -> Numbers:
         """The nearest node to each pixel, except in holes and beyond the outline."""
-        from scipy.ndimage import binary_propagation
+        from scipy.ndimage import binary_propagation, label
 
         pixels = view.places(view.position)[..., self.axes]
         distance, nodes = self.tree.query(pixels, eps=0.01)
@@ -97,6 +98,10 @@ class Cloud:
             return doubtful
 
         loose = beyond(distance > spacing[0, nodes] / 2, 1)
-        remote = beyond(loose & (distance > spacing[1, nodes]), 0.5)
-        # Gaps between scattered nodes are filled, unless they open on to a place that is far from any.
-        return np.where(binary_propagation(remote, mask=loose), -1, nodes)
+        empty = beyond(loose.copy(), 0.5)
+        gaps, count = label(empty)
+        pairs = np.unique(gaps[empty].astype(np.int64) * len(self.points) + nodes[empty])
+        long = np.bincount(pairs // len(self.points), minlength=count + 1) > WALL_NODES
+        # Chance leaves small gaps between scattered nodes. A hole is wide, or runs past many of them.
+        holes = empty & ((distance > spacing[1, nodes]) | long[gaps])
+        return np.where(binary_propagation(holes, mask=loose), -1, nodes)

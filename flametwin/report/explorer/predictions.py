@@ -9,7 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import to_json
 
 from flametwin.report.explorer.scene import ENDS
-from flametwin.report.explorer.source import Served
+from flametwin.report.explorer.source import Source
+from flametwin.surrogates import Twin
 
 MOST_CASES = 100_000
 MOST_POINTS = 100_000
@@ -84,10 +85,11 @@ class Answer(BaseModel):
     sensors: Flags | None = Field(description="Null if no readings were given.")
 
 
-def answer(served: Served, question: Question) -> Iterator[bytes]:
+def answer(source: Source, question: Question) -> Iterator[bytes]:
     """An `Answer`, in pieces. Whatever is wrong with the question is raised before the first."""
-    _require_small(served, question)
-    twin = served.twin
+    served = source.current()
+    twin = served.twin if question.sensors is None else source.sensing(served)
+    _require_small(twin, served.description["mesh"], question)
     prediction = twin.predict(**dict(question))
     conditions = prediction["parameters"].values
 
@@ -115,8 +117,8 @@ def answer(served: Served, question: Question) -> Iterator[bytes]:
     )
 
 
-def _require_small(served: Served, question: Question) -> None:
-    twin, mesh, readings = served.twin, served.description["mesh"], question.sensors
+def _require_small(twin: Twin, mesh: dict[str, Any], question: Question) -> None:
+    readings = question.sensors
     columns: list[Any] = list((question.conditions or {}).values())
     if isinstance(readings, dict):
         columns += readings.values()

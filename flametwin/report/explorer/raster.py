@@ -19,11 +19,12 @@ class View:
     position: float
     window: tuple[float, float, float, float]
     size: tuple[int, int]
+    turned: bool = False
 
     @property
     def shown(self) -> list[int]:
         """The axes that run across and up."""
-        return [axis for axis in range(3) if axis != self.axis]
+        return [axis for axis in range(3) if axis != self.axis][:: -1 if self.turned else 1]
 
     def centres(self) -> tuple[Array, Array]:
         """Where the columns lie, from the left, and the rows, from the top."""

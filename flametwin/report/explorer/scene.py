@@ -86,22 +86,22 @@ class Scene:
     def _measure(self, field: str) -> dict[Mode, list[float]]:
         """The least that each mode's scale spans, so that a colour keeps its meaning while the sliders move.
 
-        Differences and uncertainties peak at a few nodes of a front, so a usual size is taken and not the largest.
+        Usual values are taken, since the largest belong to a corner of the ranges or to a few nodes of a front.
         """
         ends, sizes = [], {mode: [0.0] for mode in SIZES}
         for condition in self._tour:
             prediction = self._predict(condition, field)
-            ends += [np.fmin.reduce(values := prediction[field].values[0]), np.fmax.reduce(values)]
+            ends.append([np.fmin.reduce(values := prediction[field].values[0]), np.fmax.reduce(values)])
             for mode in SIZES:
-                sizes[mode].append(np.nanmean(np.abs(_shown(prediction, self._at_base(field), field, mode))))
-        whole = [float(np.nanmin(ends)), float(np.nanmax(ends))]
+                sizes[mode].append(float(np.nanmean(np.abs(_shown(prediction, self._at_base(field), field, mode)))))
+        whole = np.nanquantile(ends, [0.25, 0.75], axis=0).diagonal().tolist()
         return {"value": whole, **{mode: [0.0, 2 * float(np.nanmax(sizes[mode]))] for mode in SIZES}}
 
 
 def _shown(prediction: xr.Dataset, base: xr.Dataset, field: str, mode: Mode) -> Numbers:
     """(node,), with NaN in solids."""
     if mode == "uncertainty":
-        return np.asarray(prediction[field + "_upper"].values[0] - prediction[field + "_lower"].values[0]) / 2
+        return np.asarray((prediction[field + "_upper"].values[0] - prediction[field + "_lower"].values[0]) / 2)
     values = prediction[field].values[0]
     return np.asarray(values if mode == "value" else values - base[field].values[0])
 

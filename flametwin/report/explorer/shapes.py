@@ -106,7 +106,7 @@ class Shape:
         if self.kind != "surface":
             return slice(None)
         order = (depth := depths()).argsort()
-        return order[depth[order] <= view.position + 1e-6 * np.abs(depth).max()]
+        return np.asarray(order[depth[order] <= view.position + 1e-6 * np.abs(depth).max()])
 
     def _is_hollow(self, has_sizes: bool) -> bool:
         if self.triangles is not None or len(self.axes) == 1 or (self.of_cells and has_sizes) or self._lattice:

@@ -1,5 +1,6 @@
 """The twin that a folder holds now: a study's current model, or a saved twin."""
 
+import gc
 import threading
 import uuid
 from dataclasses import dataclass, field
@@ -8,13 +9,15 @@ from typing import Any
 
 from flametwin.errors import FlametwinError
 from flametwin.report.explorer.scene import Scene
+from flametwin.storage import sensors
 from flametwin.storage.models import Registry
+from flametwin.storage.workspace import Workspace
 from flametwin.study import read_settings
 from flametwin.surrogates import Twin, load
 from flametwin.surrogates.archive import INDEX
 from flametwin.wording import error_summary
 
-STUDY_FILES = ["models/current.json", "study.toml"]
+SENSOR_FILES = ("study.toml", f"{sensors.FOLDER}/survey.json")
 
 
 class Unavailable(FlametwinError):
@@ -71,22 +74,34 @@ class Source:
         self.is_study = (self.folder / "study.toml").is_file()
         if not self.is_study and not (self.folder / INDEX).is_file():
             raise FlametwinError(f"{folder} holds neither study.toml nor {INDEX}; give a study, or a saved twin")
-        self._watched = [self.folder / name for name in (STUDY_FILES if self.is_study else [INDEX])]
+        self._pointer = "models/current.json" if self.is_study else INDEX
+        self._sensing: tuple[Any, Twin] | None = None
         self._lock = threading.Lock()
-        self._stamp = self._look()
+        self._stamp = self._look(self._pointer)
         self._served = self._load()
 
     def current(self) -> Served:
         with self._lock:
             try:
-                if (stamp := self._look()) != self._stamp:
+                if (stamp := self._look(self._pointer)) != self._stamp:
                     self._served, self._stamp = self._load(), stamp
+                    gc.collect()  # a scene's caches refer to it, and would keep the old twin's gigabytes
             except (FlametwinError, OSError) as error:
                 raise Unavailable(str(error)) from error
             return self._served
 
-    def _look(self) -> list[tuple[int, int]]:
-        return [(status.st_ino, status.st_mtime_ns) for status in map(Path.stat, filter(Path.exists, self._watched))]
+    def sensing(self, served: Served) -> Twin:
+        """The served twin, reading the sensors that the study has now."""
+        if not self.is_study:
+            return served.twin
+        stamp, known = (served.model["id"], self._look(*SENSOR_FILES)), self._sensing
+        if known is None or known[0] != stamp:
+            known = self._sensing = stamp, sensors.equipped(Workspace(self.folder), served.twin)
+        return known[1]
+
+    def _look(self, *names: str) -> list[tuple[int, int]]:
+        paths = filter(Path.exists, (self.folder / name for name in names))
+        return [(status.st_ino, status.st_mtime_ns) for status in map(Path.stat, paths)]
 
     def _load(self) -> Served:
         if not self.is_study:

@@ -101,10 +101,14 @@ export class Axes {
   draw(pen, acrossLabel, upLabel, size = 13) {
     const [left, right, bottom, top] = this.window;
     const foot = this.y + this.height;
+    let taken = -Infinity;
     for (const [value, text] of ticks(left, right, this.width / 65)) {
       const [x] = this.toPixel(value, 0);
       line(pen, [[x, foot], [x, foot + 5]]);
+      const half = 0.3 * size * text.length + 3;
+      if (x - half < taken) continue;
       write(pen, text, x, foot + 15, { size });
+      taken = x + half;
     }
     const marks = ticks(bottom, top, this.height / 40);
     for (const [value, text] of marks) {

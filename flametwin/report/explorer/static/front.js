@@ -1,6 +1,6 @@
 // The Pareto fronts. A click on a point moves the sliders to it.
 
-import { Axes, INK, blank, extent, line, padded, write } from "./chart.js";
+import { Axes, blank, extent, line, padded, write } from "./chart.js";
 import { $, label, number, withUnit } from "./text.js";
 
 const COLOURS = ["#1f5fa8", "#d9730d", "#2a8a4a", "#8e4bb0", "#b3343c", "#6b5b45"];
@@ -35,7 +35,7 @@ export class Front {
       $(id).selectedIndex = defaults[index];
     });
     const roles = Object.keys(MARKS).filter((role) => stored.points.some((point) => point.role === role));
-    const key = [...roles.map((role) => `${MARKS[role]} ${ROLES[role]}`), "○ the sliders"].join("; ");
+    const key = [...roles.map((role) => `${MARKS[role]}\u00a0${ROLES[role]}`), "○\u00a0the sliders"].join("; ");
     $("front-note").textContent = `Click a point to go there. ${key}. ${stored.note}`;
     this.#draw();
   }
@@ -58,14 +58,18 @@ export class Front {
     const window = [0, 1].flatMap((axis) => padded(extent(places.map((place) => place[axis])), 0.1));
     this.axes = new Axes({ x: 54, y: 6, width: WIDTH - 66, height: HEIGHT - 52 }, window);
     this.axes.draw(pen, ...this.#names.map((name) => label(name, units[name])), 11);
-    points.forEach(({ front, role }, index) => {
-      const [x, y] = this.axes.toPixel(...places[index]);
-      pen.fillStyle = COLOURS[front % COLOURS.length];
-      if (role !== "front") return write(pen, MARKS[role], x, y, { size: 17, colour: legend.length ? pen.fillStyle : INK });
-      pen.beginPath();
-      pen.arc(x, y, 2.5, 0, 2 * Math.PI);
-      pen.fill();
-    });
+    for (const point of points.toSorted((a, b) => (a.role !== "front") - (b.role !== "front"))) {
+      const [x, y] = this.axes.toPixel(...this.#place(point));
+      pen.fillStyle = COLOURS[point.front % COLOURS.length];
+      if (point.role === "front") {
+        pen.beginPath();
+        pen.arc(x, y, 2, 0, 2 * Math.PI);
+        pen.fill();
+      } else {
+        write(pen, MARKS[point.role], x, y, { size: 18 });
+        write(pen, MARKS[point.role], x, y, { size: 12, colour: pen.fillStyle });
+      }
+    }
     legend.forEach((text, index) => {
       write(pen, `● ${text}`, 54, HEIGHT + 6 + 15 * index, { align: "left", size: 12, colour: COLOURS[index % COLOURS.length] });
     });

@@ -68,7 +68,7 @@ async function drawFrame() {
   const has_picture = picture.key === key;
   const frame = await getFrame({ model: model.model.id, conditions, extrapolate, field, mode, ...view, has_picture });
   if (frame.starts) picture = { key, starts: frame.starts, cells: frame.cells };
-  if (viewer.axis !== view.axis) return;
+  if (viewer.axis !== view.axis || $("turned").checked !== view.turned) return;
   viewer.draw({ ...picture, ...frame }, asked, conditions);
   front.mark(named, frame.scalars);
   $("figure").dispatchEvent(new CustomEvent("drawn", { detail: conditions }));

@@ -21,6 +21,10 @@ export class Viewer {
       this.#lookAlong(Number($("axis").value));
       onChange();
     };
+    $("turned").oninput = () => {
+      this.#turn($("turned").checked);
+      onChange();
+    };
     $("save").onclick = () => {
       const notes = this.model.parameters.map(({ name, unit }, index) => withUnit(`${name} = ${number(this.conditions[index], 6)}`, unit));
       element("a", { href: this.figure.withNotes(notes), download: `${$("field").value} ${$("mode").value}.png` }).click();
@@ -36,6 +40,7 @@ export class Viewer {
     const [earlier, field] = [this.model?.mesh, $("field").value];
     const { mesh } = (this.model = model);
     $("field").replaceChildren(...model.fields.map(({ name }) => new Option(name, name, false, name === field)));
+    $("turnable").hidden = mesh.kind === "line";
     $("slicing").hidden = mesh.axes.length < 3;
     $("slice-name").textContent = mesh.kind === "volume" ? "Slice at" : "Cut away above";
     $("results").hidden = !model.scalars.length;
@@ -59,7 +64,7 @@ export class Viewer {
     const position = clamp($("position").valueAsNumber, ...mesh.bounds[this.axis]);
     $("slender").hidden = layout.stretch === 1 && !$("true-shape").checked;
     if (!$("slicing").hidden) $("place").value = this.#place(this.axis, position);
-    const view = { axis: this.axis, position, window, size: [layout.box.width, layout.box.height] };
+    const view = { axis: this.axis, position, window, size: [layout.box.width, layout.box.height], turned: $("turned").checked };
     return { view, layout, field: $("field").value, mode: $("mode").value };
   }
 
@@ -179,9 +184,17 @@ export class Viewer {
   #lookAlong(axis) {
     const { mesh } = this.model;
     const [min, max] = mesh.bounds[axis];
-    Object.assign(this, { axis, shown: mesh.axes.filter((other) => other !== axis), zoom: null });
+    this.axis = axis;
+    this.#turn(axis === 0 && mesh.axis === 2); // y stays upright
     $("axis").value = axis;
     Object.assign($("position"), { min, max, value: mesh.kind === "surface" ? max : (min + max) / 2 });
+  }
+
+  #turn(turned) {
+    this.shown = this.model.mesh.axes.filter((axis) => axis !== this.axis);
+    if (turned) this.shown.reverse();
+    $("turned").checked = turned;
+    this.zoom = null;
   }
 
   #coordinate(axis, value) {
