@@ -1,0 +1,173 @@
+"""Pareto fronts of a twin, inside the constraints and the region that its data cover."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.stats import qmc
+
+from flametwin.analysis.domain import Domain, Rule, covered
+from flametwin.analysis.fronts import Front, Numbers, Optimization, Point, label_of
+from flametwin.analysis.goal import Goal
+from flametwin.analysis.nsga import Population, evolve
+from flametwin.analysis.response import Bands, Data, Response, warnings_of
+from flametwin.errors import FlametwinError
+from flametwin.region import Region
+from flametwin.sampling.adaptive import success_chance
+from flametwin.space import Array, Space
+from flametwin.surrogates import Twin
+
+COVERED, UNFAILED = "near the solved cases", "away from the cases that failed"
+
+
+def optimize(twin: Twin, data: Data = None, *, base: Mapping[str, float] | None = None, **goal: Any) -> Optimization:
+    """Search a twin with NSGA-II.
+
+    Args:
+        data: the snapshots that it was fitted to. They bound the search, and field statistics are learnt from them.
+            Without them, the twin's ranges bound it, and statistics are learnt from predicted fields.
+        base: the condition that gains are measured from; by default the twin's, or the middle of its ranges.
+        goal: the keys of a study's [optimize] table, such as `minimize=["std_T", "outlet_NOx"]`.
+    """
+    asked = Goal.of(goal)
+    asked.require_names(twin.space.names, twin.scalars, twin.fields)
+    if not asked.objectives:
+        raise FlametwinError("there is no objective; give minimize=[...] or maximize=[...]")
+    response = Response(twin, asked.outputs, asked.statistics, data)
+    space = covered(twin.space, None if response.solved is None else response.solved["parameters"].values)
+    return Search(response, asked, replace(space, base=space.conditions(base or {})[0].tolist())).run()
+
+
+@dataclass(frozen=True)
+class Near:
+    """A trust region: within `radius`, in shares of the ranges, of one of the `centres` (case, parameter)."""
+
+    centres: Array
+    radius: float
+
+    def pull(self, space: Space, conditions: Array) -> Array:
+        """Toward the nearest centre, along a straight line, which keeps bounds and shares."""
+        distance = cdist(space.to_unit(conditions), space.to_unit(self.centres))
+        beyond = 1 - self.radius / distance.min(axis=1, keepdims=True).clip(self.radius)
+        return np.asarray(conditions + beyond * (self.centres[distance.argmin(axis=1)] - conditions))
+
+
+class Search:
+    """A goal over a response. `failed` holds the conditions (case, parameter) that the solver could not solve."""
+
+    def __init__(self, response: Response, goal: Goal, space: Space, failed: Array | None = None) -> None:
+        self.response, self.goal, self.space, self.failed = response, goal, space, failed
+        self.solved = None if response.solved is None else response.solved["parameters"].values
+        self.signs = np.array([1 if sense == "min" else -1 for sense in goal.objectives.values()])
+        self.rules = [Rule(text) for text in (*space.inequalities, *goal.constraints)]
+        region = space.region
+        if self.solved is not None:
+            region = region or Region.around(self.solved, space.lower, space.upper)
+        as_arrays: Any = region and {"points": np.array(region.points), "metrics": np.array(region.metrics)}
+        self.region = region and replace(region, **as_arrays)
+
+    def run(self) -> Optimization:
+        goal, twin = self.goal, self.response.twin
+        fronts = [self.front(swept) for swept in goal.sweeps]
+        mock, warnings = bool(twin.attrs.get("mock")), warnings_of(self.response.errors)
+        return Optimization(goal.objectives, goal.constraints, self.response.units, fronts, twin.name, mock, warnings)
+
+    def base(self, swept: Numbers) -> Point:
+        """The base case, with the held parameters at their values."""
+        domain = Domain.of(self.space, self.goal.fixed | swept)
+        return self.points(domain.balanced(np.array([self.space.base], float)))[0]
+
+    def front(self, swept: Numbers, near: Near | None = None) -> Front:
+        """Constraints hold over the outputs' whole intervals or, if that cannot be, for their predicted values."""
+        goal, base, notes = self.goal, self.base(swept), []
+        domain = Domain.of(self.space, goal.fixed | swept)
+        start = qmc.LatinHypercube(domain.width, rng=goal.seed).random(goal.population)
+        seeds = np.array([list(base.parameters.values())]) if near is None else near.centres
+        if self.region and near is None:  # correlated data fill too little of the ranges to be found by chance
+            seeds = np.vstack([seeds, np.array(self.region.points)[-(goal.population // 4) :]])
+        start[: len(seeds)] = domain.genes(seeds)[: goal.population]
+        generations = goal.generations if near is None else -(-goal.generations // 3)  # it starts close to the front
+        for cautious in (True, False):
+            best = evolve(partial(self._evaluate, domain, near, cautious), start, generations, goal.seed)
+            if not best.violation.any():
+                break
+            notes = ["The constraints hold for the predicted values, but not over their whole intervals."]
+        else:
+            raise Infeasible(self._why_none(self._conditions(domain, near, best.genes), swept))
+        rows = np.unique(best.costs, axis=0, return_index=True)[1]
+        costs, points = best.costs[rows], self.points(self._conditions(domain, near, best.genes[rows]))
+        nearest = chosen = nearest_ideal(costs)
+        limits = self.signs * [base.values[name] for name in goal.objectives]
+        better = np.flatnonzero((costs <= limits).all(axis=1) & (costs < limits).any(axis=1))
+        if goal.choose == "better" and len(better):
+            chosen = int(better[nearest_ideal(costs[better])])
+        elif not len(better):
+            notes.append("No point beats the base case without a loss on some objective.")
+        if broken := self.broken(base.parameters | base.values):
+            notes.append(f"The base case breaks {' and '.join(broken)}.")
+        return Front(label_of(swept), goal.fixed | swept, points, base, nearest, chosen, notes)
+
+    def points(self, conditions: Array) -> list[Point]:
+        outputs = zip(*(band.tolist() for band in self.response(conditions)), strict=True)
+        return [
+            Point(
+                dict(zip(self.space.names, row, strict=True)),
+                *(dict(zip(self.response.names, band, strict=True)) for band in bands),
+            )
+            for row, bands in zip(conditions.tolist(), outputs, strict=True)
+        ]
+
+    def broken(self, known: Numbers) -> list[str]:
+        """The constraints that one case's parameters and outputs break."""
+        return [rule.text for rule in self.rules if not rule.holds(known)]
+
+    def _conditions(self, domain: Domain, near: Near | None, genes: Array) -> Array:
+        conditions = domain.conditions(genes)
+        return conditions if near is None else near.pull(self.space, conditions)
+
+    def _evaluate(self, domain: Domain, near: Near | None, cautious: bool, genes: Array) -> Population:
+        conditions = self._conditions(domain, near, genes)
+        bands = self.response(conditions)
+        violation = sum(self._breaches(conditions, bands, cautious).values(), np.zeros(len(genes)))
+        return Population(genes, bands.mean[:, : len(self.signs)] * self.signs, violation)
+
+    def _breaches(self, conditions: Array, bands: Bands, cautious: bool) -> dict[str, Array]:
+        names = self.response.names
+        known = dict(zip((*self.space.names, *names), (*conditions.T, *bands.mean.T), strict=True))
+        breaches = {}
+        for rule in self.rules:
+            read = [i for i, name in enumerate(names) if cautious and name in rule.holds.names]
+            variants = [known, *(known | {names[i]: end[:, i]} for i in read for end in (bands.lower, bands.upper))]
+            breaches[rule.text] = sum(map(rule.breach, variants), np.zeros(len(conditions)))
+        if self.region:
+            breaches[COVERED] = (self.region.remoteness(conditions) - 1).clip(0)
+        if self.failed is not None and len(self.failed) and self.solved is not None:
+            breaches[UNFAILED] = (0.7 - success_chance(self.space, conditions, self.solved, self.failed)).clip(0)
+        return breaches
+
+    def _why_none(self, closest: Array, swept: Numbers) -> str:
+        point = self.points(closest)[0]
+        known = point.parameters | point.values
+        at = f" at {label_of(swept)}" if swept else ""
+        if not (broken := [rule for rule in self.rules if not rule.holds(known)]):
+            places = [name for name, breach in self._breaches(closest, self.response(closest), False).items() if breach]
+            return f"no condition{at} that meets the constraints is {' and '.join(places)}; solve more cases there"
+        read = sorted({name for rule in broken for name in rule.holds.names})
+        others = " together with the other constraints" if len(broken) < len(self.rules) else ""
+        return (
+            f"no condition{at} meets {' and '.join(rule.text for rule in broken)}{others}: the closest that the data "
+            f"cover has {', '.join(f'{name} = {known[name]:.5g}' for name in read)}; loosen it, or widen the ranges"
+        )
+
+
+class Infeasible(FlametwinError):
+    """No condition meets the constraints."""
+
+
+def nearest_ideal(costs: Array) -> int:
+    """The row nearest to the best of every objective, with each objective scaled to its range over the rows."""
+    span = np.ptp(costs, axis=0)
+    return int(np.linalg.norm((costs - costs.min(axis=0)) / np.where(span > 0, span, 1), axis=1).argmin())
