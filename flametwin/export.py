@@ -1,8 +1,10 @@
 """Predictions as files for other programs."""
 
-from collections.abc import Callable
+import html
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import xarray as xr
@@ -10,10 +12,12 @@ import xarray as xr
 from flametwin.dataset import field_names, scalar_names
 from flametwin.errors import FlametwinError
 
+VTK = (".pvd", ".vtu", ".vtp", ".vtk")
 
-def write(data: xr.Dataset, path: Path) -> list[Path]:
-    """Write in the format that the suffix names, and return the files made."""
-    require_format(path)
+
+def write(data: xr.Dataset, path: str | Path) -> list[Path]:
+    """Write in the format that the suffix names, and return the files made, the one to open first."""
+    require_format(path := Path(path))
     path.parent.mkdir(parents=True, exist_ok=True)
     return _WRITERS[path.suffix.lower()](data, path) or [path]
 
@@ -23,23 +27,63 @@ def require_format(path: Path) -> None:
         raise FlametwinError(f"{path} names no format that can be written; end it with {', '.join(_WRITERS)}")
 
 
+class Series:
+    """Numbered VTK files, added as they come, and the collection by which ParaView opens them as time steps."""
+
+    def __init__(self, path: Path) -> None:
+        collection = path.suffix.lower() == ".pvd"
+        self._path = path
+        self._pattern = path.with_suffix("") / f"{path.stem}.vtu" if collection else path
+        self._steps: list[tuple[float, Path]] = []
+
+    def add(self, data: xr.Dataset, times: Iterable[float]) -> None:
+        self._pattern.parent.mkdir(parents=True, exist_ok=True)
+        for index, time in enumerate(times):
+            file = self._pattern.with_stem(f"{self._pattern.stem}_{len(self._steps)}")
+            _save_mesh(data, index, file)
+            self._steps.append((float(time), file))
+
+    def close(self) -> list[Path]:
+        """The files, after their collection. That cannot list legacy files, which ParaView groups by number."""
+        files = [file for _, file in self._steps]
+        if self._path.suffix.lower() == ".vtk" or not files:
+            return files
+        root = ElementTree.Element("VTKFile", type="Collection", version="0.1")
+        steps = ElementTree.SubElement(root, "Collection")
+        for time, file in sorted(self._steps):
+            name = file.relative_to(self._path.parent).as_posix()
+            ElementTree.SubElement(steps, "DataSet", timestep=repr(time), part="0", file=name)
+        ElementTree.indent(root)
+        ElementTree.ElementTree(root).write(path := self._path.with_suffix(".pvd"), "utf-8", xml_declaration=True)
+        return [path, *files]
+
+
 def _csv(data: xr.Dataset, path: Path) -> None:
     """A row for each case and fluid node, written a case at a time."""
     import pandas as pd
 
-    with path.open("w", encoding="utf-8", newline="") as file:
-        for index in range(data.sizes["case"]):
-            case = data.isel(case=index)
-            columns: dict[str, Any] = {"case": index}
-            columns |= zip(case["parameter"].values, case["parameters"].values, strict=True)
-            columns |= zip(case["axis"].values, case["points"].values.T, strict=True)
-            columns |= {name: case[name].values for name in (*field_names(data), *scalar_names(data))}
-            frame = pd.DataFrame(columns | ({"data": "mock"} if data.attrs.get("mock") else {}))
-            fluid = frame[case["mask"].values] if "mask" in case else frame
-            fluid.to_csv(file, index=False, header=not index, float_format="%.8g")
+    from flametwin.tables import write_table
+
+    for index in range(data.sizes["case"]):
+        case = data.isel(case=index)
+        columns: list[tuple[str, Any]] = [("case", [index] * case.sizes.get("node", 1))]
+        columns += zip(case["parameter"].values, case["parameters"].values, strict=True)
+        columns += zip(case["axis"].values, case["points"].values.T, strict=True) if "points" in case else ()
+        columns += [(name, case[name].values) for name in (*field_names(data), *scalar_names(data))]
+        columns += [("data", "mock")] if data.attrs.get("mock") else []
+        frame = pd.DataFrame(dict(enumerate(values for _, values in columns)))
+        frame.columns = [name for name, _ in columns]
+        if not index:
+            for name in frame.columns[frame.columns.duplicated()]:
+                raise FlametwinError(f"two columns of {path.name} would be called {name!r}; write .nc or .vtu")
+            write_table(frame.iloc[:0], path)
+        fluid = frame[case["mask"].values] if "mask" in case else frame
+        fluid.to_csv(path, mode="a", index=False, header=False, float_format="%.8g")
 
 
 def _netcdf(data: xr.Dataset, path: Path) -> None:
+    for name in (name for name in data.variables if "/" in str(name)):
+        raise FlametwinError(f"NetCDF takes no / in a name such as {name!r}; write .csv or .vtu, or rename it")
     plain = data.copy()
     plain.attrs = {key: int(value) if isinstance(value, bool) else value for key, value in data.attrs.items()}
     plain.attrs = {key: value for key, value in plain.attrs.items() if isinstance(value, int | str | list)}
@@ -54,33 +98,57 @@ def _npz(data: xr.Dataset, path: Path) -> None:
         np.savez(file, mock=bool(data.attrs.get("mock")), **arrays)
 
 
-def _vtk(data: xr.Dataset, path: Path) -> list[Path]:
-    """A file for each case, numbered as a series if there are several."""
+def _vtk(data: xr.Dataset, path: Path) -> list[Path] | None:
+    if "points" not in data:
+        raise FlametwinError(f"there is no field to put in {path.name}; write scalars to .csv or .nc")
+    if data.sizes["case"] == 1 and path.suffix.lower() != ".pvd":
+        _save_mesh(data, 0, path)
+        return None
+    series = Series(path)
+    series.add(data, range(data.sizes["case"]))
+    return series.close()
+
+
+def _save_mesh(data: xr.Dataset, index: int, path: Path) -> None:
+    """On the store's cells, or those between the nodes of a grid; else as points."""
     import pyvista as pv
 
-    count, written = data.sizes["case"], []
-    for index in range(count):
-        case = data.isel(case=index)
-        nodes: Any = slice(None)
-        if "triangles" in case:
-            mesh = pv.PolyData.from_regular_faces(case["vertices"].values, case["triangles"].values)
-        else:
-            mesh = pv.PolyData(np.pad(case["points"].values, ((0, 0), (0, 3 - case.sizes["axis"]))))
-        values = mesh.point_data
-        if "triangles" in case and data.attrs["association"] == "cells":
-            values, nodes = mesh.cell_data, case["triangle_nodes"].values
-        values.update({name: case[name].values[nodes] for name in field_names(data)})
-        numbers = dict(zip(case["parameter"].values, case["parameters"].values, strict=True))
-        numbers |= {name: case[name].item() for name in scalar_names(data)} | {"mock": int(data.attrs.get("mock", 0))}
-        mesh.field_data.update({str(name): np.array([value]) for name, value in numbers.items()})
-        written.append(path.with_stem(f"{path.stem}_{index}") if count > 1 else path)
-        (mesh if path.suffix.lower() == ".vtp" else mesh.cast_to_unstructured_grid()).save(written[-1])
-    return written
+    case = data.isel(case=index)
+    points = np.pad(case["points"].values, ((0, 0), (0, 3 - case.sizes["axis"])))
+    grid = [size for size in case.attrs.get("grid_shape", ()) if size > 1]
+    surface = path.suffix.lower() == ".vtp"
+    on_cells = "triangles" in case and case.attrs["association"] == "cells"
+    nodes = case["triangle_nodes"].values if on_cells else slice(None)
+    if "triangles" in case:
+        mesh = pv.PolyData.from_regular_faces(np.array(case["vertices"].values), np.array(case["triangles"].values))
+    elif 1 <= len(grid) <= (2 if surface else 3):
+        mesh, nodes = pv.StructuredGrid(), np.arange(len(points)).reshape(grid).ravel("F")  # as VTK counts
+        mesh.points, mesh.dimensions = points[nodes], (*grid, 1, 1)[:3]
+    else:
+        mesh = pv.PolyData(points)
+    fields = {name: case[name].values[nodes] for name in field_names(data)}
+    if {"Ux", "Uy"} <= fields.keys() and "U" not in fields:
+        fields["U"] = np.column_stack([fields["Ux"], fields["Uy"], fields.get("Uz", 0 * fields["Ux"])])
+    (mesh.cell_data if on_cells else mesh.point_data).update({_array_name(name, path): v for name, v in fields.items()})
+    numbers = dict(zip(case["parameter"].values, case["parameters"].values, strict=True))
+    numbers |= {name: case[name].item() for name in scalar_names(data)}
+    numbers["mock"] = bool(case.attrs.get("mock"))
+    mesh.field_data.update({_array_name(name, path): np.array([value], float) for name, value in numbers.items()})
+    if not surface:
+        mesh = mesh.cast_to_unstructured_grid()
+    elif isinstance(mesh, pv.StructuredGrid):
+        mesh = mesh.extract_surface(pass_pointid=False, pass_cellid=False, algorithm="dataset_surface")
+    mesh.save(path)
+
+
+def _array_name(name: str, path: Path) -> str:
+    """VTK puts a name into XML as it stands."""
+    return str(name) if path.suffix.lower() == ".vtk" else html.escape(name)
 
 
 _WRITERS: dict[str, Callable[[xr.Dataset, Path], list[Path] | None]] = {
     ".csv": _csv,
     ".nc": _netcdf,
     ".npz": _npz,
-    **dict.fromkeys((".vtu", ".vtp", ".vtk"), _vtk),
+    **dict.fromkeys(VTK, _vtk),
 }

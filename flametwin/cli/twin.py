@@ -12,40 +12,63 @@ from flametwin.errors import FlametwinError
 if TYPE_CHECKING:
     import xarray as xr
 
+    from flametwin.surrogates import Twin
+
 
 def predict(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A study, or a saved twin.")],
     values: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[NAME=VALUE]...", help="A parameter left out is at its base."),
+        typer.Argument(
+            metavar="[NAME=VALUE]...", help="Parameters, and sensors' readings. A parameter left out is at its base."
+        ),
     ] = None,
     table: Annotated[Path | None, typer.Option(help="Conditions, one to a row: CSV, Excel or Parquet.")] = None,
-    out: Annotated[Path | None, typer.Option(help="Write the fields to a .csv, .nc, .npz or .vtu file.")] = None,
+    log: Annotated[list[Path] | None, typer.Option(help="Replay a plant's log; repeatable.")] = None,
+    every: Annotated[float | None, typer.Option(help="Average the log over spans of this many minutes.")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="Write the fields to .csv, .nc, .npz, .vtu or .pvd; a replay to .csv, .xlsx or .pvd."),
+    ] = None,
     extrapolate: Annotated[bool, typer.Option("--extrapolate", help="Go on outside the study's ranges.")] = False,
 ) -> None:
     """Predict the fields and scalars, with 90 % intervals."""
     from flametwin import export
     from flametwin.api import load
 
+    if table and log:
+        raise FlametwinError("both a table and a log were given; give one")
+    if every is not None and not log:
+        raise FlametwinError("--every averages a log; name one with --log")
+    if out and any(out.resolve() == path.resolve() for path in log or filter(None, [table])):
+        raise FlametwinError(f"{out} is the input itself; give --out another name")
+    study = open_study(folder) if (folder.expanduser() / "study.toml").is_file() else None
+    twin = study.twin() if study else load(folder)
+    conditions = _assignments(values or [])
+    if log:
+        from flametwin.cli.replay import replay_log
+
+        return replay_log(study, twin, log, conditions, every, out, extrapolate)
     if out:
         export.require_format(out)
-    twin = load(folder)
-    conditions = _assignments(values or [])
+    sensors = twin.layout.names if twin.layout else []
+    readings = {name: conditions.pop(name) for name in sensors if name in conditions}
     if table:
-        from flametwin.tables import read_conditions
-
-        rows = read_conditions(table, twin.space)
-        if both := sorted(conditions.keys() & set(rows)):
+        rows = _table(table, twin, sensors)
+        if both := sorted({*conditions, *readings} & rows.keys()):
             raise FlametwinError(f"{both[0]} is both in {table} and on the command line; give it once")
-        conditions |= {name: rows[name] for name in twin.space.names if name in rows}
-    prediction = twin.predict(conditions, extrapolate=extrapolate)
+        conditions |= rows
+    prediction = twin.predict(conditions or None, sensors=readings or None, extrapolate=extrapolate)
     if prediction.attrs.get("mock"):
         print(MOCK)
-    if extrapolate and not twin.space.feasible(prediction["parameters"].values).all():
+    if extrapolate and conditions and not twin.space.feasible(prediction["parameters"].values).all():
         print("Extrapolated: neither values nor intervals can be trusted outside the ranges.", file=sys.stderr)
     (_print_one if prediction.sizes["case"] == 1 else _print_many)(prediction, twin.fields, twin.scalars)
+    if readings:
+        _print_verdict(prediction)
     if out:
-        print("Wrote", ", ".join(map(str, export.write(prediction, out))))
+        first, *others = export.write(prediction, out)
+        print(f"Wrote {first}" + (f" and {len(others)} more, up to {others[-1]}" if others else ""))
 
 
 def report(folder: Folder) -> None:
@@ -67,10 +90,31 @@ def _assignments(items: list[str]) -> dict[str, Any]:
     return given
 
 
+def _table(path: Path, twin: "Twin", sensors: list[str]) -> dict[str, Any]:
+    from flametwin.tables import read_conditions
+    from flametwin.tables.layout import fold, split_unit
+
+    rows = read_conditions(path, twin.space)
+    for column in rows:
+        if fold(split_unit(column)[0]) in map(fold, sensors):
+            raise FlametwinError(f"{path.name} has the readings of {column}; give it times, and replay it with --log")
+    return {name: rows[name] for name in twin.space.names if name in rows}
+
+
+def _print_verdict(prediction: "xr.Dataset") -> None:
+    for name in prediction["sensor"].values[prediction["sensor_fault"].values.any(axis=0)]:
+        print(f"Sensor {name} disagrees with the rest, and was set aside.")
+    if prediction["sensor_conflict"].any():
+        print("The readings contradict the conditions, which were set aside.")
+    if prediction["sensor_unfamiliar"].any():
+        print("Extrapolated: the readings are like none of the training cases.", file=sys.stderr)
+
+
 def _print_one(prediction: "xr.Dataset", fields: list[str], scalars: list[str]) -> None:
     case = prediction.isel(case=0)
     pairs = zip(case["parameter"].values, case["parameters"].values, strict=True)
-    print("At", ", ".join(f"{name} = {value:g}" for name, value in pairs))
+    at = ", ".join(f"{name} = {value:g}" for name, value in pairs)
+    print("From the readings alone" if case["parameters"].isnull().all() else f"At {at}")
     rows = []
     for name in (*fields, *scalars):
         peak = case.isel(node=int(case[name].argmax("node"))) if name in fields else case

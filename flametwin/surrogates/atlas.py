@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,16 @@ if TYPE_CHECKING:
     from flametwin.surrogates.twin import Twin
 
 BATCH_VALUES = 2**22  # cases × nodes that are held at a time
+
+
+class Sites(NamedTuple):
+    """Where a sensor can stand: `positions` (site, axis), the anomalies `seen` there (member, site), the RMS
+    that those have `lost`, and the sites' sizes."""
+
+    positions: Array
+    seen: Array
+    lost: Values
+    weights: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,8 +96,8 @@ class Atlas:
         meshes = self.twin.geometry.moving["points"].predict(conditions).mean
         return np.array([sampler(nodes, positions)(row) for nodes, row in zip(meshes, values, strict=True)], float)
 
-    def sites(self, field: str) -> tuple[Array, Array, Values]:
-        """Where a sensor can stand: positions (site, axis), anomalies (member, site), and what those leave out."""
+    def sites(self, field: str) -> Sites:
+        """The anchors that are in the fluid in every training case."""
         ensemble, part = self.ensemble, self.part(field, True)
         positions, usable = np.asarray(self.mesh["points"][ensemble.anchors], float), ensemble.fluid.copy()
         seen = part.coefficients @ self.modes(field, True)
@@ -96,7 +106,9 @@ class Atlas:
             slack = 1e-5 * np.ptp(nodes)
             usable &= ((nodes.min(axis=0) - slack <= positions) & (positions <= nodes.max(axis=0) + slack)).all(axis=1)
             row[:] = Locator(nodes).spread(positions)(row + ensemble.outputs[field].mean)
-        return positions[usable], (seen - seen.mean(axis=0))[:, usable], part.lost[usable]
+        return Sites(
+            positions[usable], (seen - seen.mean(axis=0))[:, usable], part.lost[usable], ensemble.weights[usable]
+        )
 
     @cached_property
     def _locator(self) -> Locator:

@@ -1,21 +1,24 @@
 """What a twin keeps of its training cases, so that it can read sensors whatever its model is."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from flametwin.space import Array
 from flametwin.surrogates.calibration import scale_of
-from flametwin.surrogates.cases import Cases, Indices, Values
-from flametwin.surrogates.model import HeldOut
-from flametwin.surrogates.quantity import Quantity
+from flametwin.surrogates.cases import Indices, Values
+from flametwin.surrogates.model import HeldOut, Query, Training
+
+if TYPE_CHECKING:
+    from flametwin.surrogates.twin import Twin
 
 ANCHORS = 2**14  # the most nodes that are kept; the model gives the detail between them
 MEMBERS = 400  # the most cases that are kept
 RANK = 48
+PREDICTED_VALUES = 2**25  # members × nodes, for those that the twin predicts
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class LowRank:
         count = len(values)
         energy, left = np.linalg.eigh((values * (weights / weights.sum())) @ values.T / count)
         kept = np.argsort(-energy)[: np.clip((energy > 1e-12 * energy.sum()).sum(), 1, RANK)]
-        coefficients = left[:, kept] * np.sqrt(count)
+        coefficients = np.ascontiguousarray(left[:, kept]) * np.sqrt(count)
         modes, squares = coefficients.T @ values / count, (values**2).mean(axis=0)
         size, lost = np.sqrt([squares, (squares - (modes**2).sum(axis=0)).clip(0)]).astype(np.float32)
         return cls(coefficients, (modes / np.where(size > 0, size, 1)).astype(np.float16), size, energy[kept], lost)
@@ -64,7 +67,8 @@ class Ensemble:
 
     Attributes:
         anchors: the nodes that are kept, in order, with their `weights`, and whether they are always `fluid`.
-        conditions: (member, parameter).
+        conditions: (member, parameter). The first `solved` are training cases, and only they have residuals. The
+            rest were solved at low fidelity alone: each is the twin's prediction, plus one of its held-out errors.
         tested: the members that were held out. For the others, an anomaly cut to size stands in for the residual.
     """
 
@@ -72,31 +76,39 @@ class Ensemble:
     weights: Array
     fluid: NDArray[np.bool_]
     conditions: Array
+    solved: int
     tested: Indices
     outputs: dict[str, Variation]
 
     @classmethod
-    def fit(cls, cases: Cases, quantities: Mapping[str, Quantity], held_out: Callable[[str], HeldOut]) -> Self:
-        rng = np.random.default_rng(0)
-        anchors, members = (
+    def fit(cls, twin: "Twin", training: Training, held_out: Callable[[str], HeldOut]) -> Self:
+        cases, rng = training.cases, np.random.default_rng(0)
+        anchors, solved = (
             np.sort(rng.choice(count, min(count, most), replace=False))
             for count, most in ((cases.nodes, ANCHORS), (len(cases), MEMBERS))
         )
         weights = cases.weights[anchors]
+        extra = training.low.conditions[training.low.partners(cases) < 0] if training.low else cases.conditions[:0]
+        extra = extra[: min(MEMBERS - len(solved), PREDICTED_VALUES // cases.nodes)]
 
         def kept(values: Values) -> Array:
             return (values[:, anchors] if values.ndim == 2 else values[:, None]).astype(float)
 
         def variation(name: str) -> Variation:
-            true, (rows, estimate) = kept(cases.values(name)), held_out(name)
-            mean, found = true[members].mean(axis=0), estimate(name)
-            errors = (true[rows] - kept(quantities[name].bound(found.mean))) / scale_of(found)[:, None]
+            true, (rows, estimate), quantity = kept(cases.values(name)), held_out(name), twin.quantities[name]
+            found, members = estimate(name), true[solved]
+            errors = true[rows] - kept(quantity.bound(found.mean))
+            if len(extra):
+                predicted = kept(twin.estimates(Query([name], extra))[name].mean)
+                misses = np.resize(np.vstack([errors, -errors]), predicted.shape)
+                members = np.vstack([members, predicted + misses])
+            mean, errors = members.mean(axis=0), errors / scale_of(found)[:, None]
             residuals = (true - mean) * np.sqrt(np.mean(errors**2) / max(np.mean((true - mean) ** 2), 1e-300))
             residuals[rows] = errors
-            sizes = weights if quantities[name].is_field else np.ones(1)
-            return Variation(mean, LowRank.of(true[members] - mean, sizes), LowRank.of(residuals[members], sizes))
+            sizes = weights if quantity.is_field else np.ones(1)
+            return Variation(mean, LowRank.of(members - mean, sizes), LowRank.of(residuals[solved], sizes))
 
-        fluid = np.ones(len(anchors), bool) if cases.mask is None else cases.mask[:, anchors].all(axis=0)
-        tested = np.flatnonzero(np.isin(members, held_out(cases.fields[0]).rows))
+        fluid = np.ones(len(anchors), bool) if cases.mask is None else np.asarray(cases.mask[:, anchors].all(axis=0))
+        tested = np.flatnonzero(np.isin(solved, held_out(cases.fields[0]).rows))
         outputs = {name: variation(name) for name in (*cases.fields, *cases.scalars)}
-        return cls(anchors, weights, fluid, cases.conditions[members], tested, outputs)
+        return cls(anchors, weights, fluid, np.vstack([cases.conditions[solved], extra]), len(solved), tested, outputs)

@@ -89,18 +89,18 @@ def fit(
     widths = {name: np.zeros_like(quantity.mean) for name, quantity in quantities.items() if quantity.constant}
     widths |= {name: calibration.width for name, calibration in best.calibrations.items()}
     attrs = _attributes(cases, low) | {"primary": primary, "model": best.name}
-    ensemble = _ensemble(training, best, quantities)
     layout = cast(SensorModel, best.model).scalings.sensors.layout if entry(best.name).sensors else None
-    return Twin(best.name, space, summary, attrs, quantities, widths, geometry, best.rest, best.model, ensemble, layout)
+    twin = Twin(best.name, space, summary, attrs, quantities, widths, geometry, best.rest, best.model, None, layout)
+    return replace(twin, ensemble=_ensemble(twin, training, best))
 
 
-def _ensemble(training: Training, best: Candidate, quantities: dict[str, Quantity]) -> Ensemble:
+def _ensemble(twin: Twin, training: Training, best: Candidate) -> Ensemble:
     kind, registered = type(best.model), entry(best.name)
     job = replace(training, low=training.low if registered.low_fidelity else None, checkpoint=None, previous=None)
     options, _ = parse_options(best.name, kind.Options, best.settings)
     own = best.model.held_out(job) or refit_on_folds(kind, job, options, registered.folds)
     rest = best.rest.held_out(training)
-    return Ensemble.fit(training.cases, quantities, lambda name: rest if name in best.rest.parts else own)
+    return Ensemble.fit(twin, job, lambda name: rest if name in best.rest.parts else own)
 
 
 def _survey(cases: Cases) -> dict[str, Quantity]:

@@ -15,6 +15,7 @@ from flametwin.surrogates.ensemble import LowRank
 Flags = NDArray[np.bool_]
 
 DISTRUST = (0, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 1e9)  # of a reading's variance, added to its noise
+WORTHWHILE = 0.9  # of the mean square error without readings: a smaller gain may be chance
 DRAWS = 400  # pairs of a member and noise, from which intervals and limits are sized
 SAMPLED_ANCHORS = 500
 LEAST_LIMIT = 4.0  # standard deviations: a sound sensor passes it once in 16,000 readings
@@ -26,7 +27,6 @@ class Gain(NamedTuple):
 
     weights: Array
     half: Values
-    rms: float
 
 
 @dataclass(frozen=True)
@@ -42,16 +42,8 @@ class Observer:
     centred: bool
 
     def gain(self, target: LowRank, modes: Values, sizes: Array) -> Gain:
-        """For `target`, with its `modes` (mode, anchor) and the anchors' weights `sizes`.
-
-        A few members show correlations that are not there, so readings are trusted only as far as helps
-        the members that are left out: for some outputs, not at all.
-        """
-        found = [self._left_out(target.coefficients, distrust) for distrust in DISTRUST]
-        squares = [
-            ((errors[self.tested] ** 2).mean(axis=0) + self.variance @ w**2) @ target.energy for w, errors in found
-        ]
-        weights, errors = found[int(np.argmin(squares))]
+        """For `target`, with its `modes` (mode, anchor) and the anchors' weights `sizes`."""
+        weights, errors, _ = self._best(target)
         covariance = errors.T @ errors / len(errors) + (weights.T * self.variance) @ weights
         spread = np.sqrt(((covariance.astype(modes.dtype) @ modes) * modes).sum(axis=0).clip(0) + target.lost**2)
         sample = np.flatnonzero(spread * sizes > 0)
@@ -64,24 +56,50 @@ class Observer:
             level = min(LEVEL * (1 + 1 / len(self.tested)), 0.97)  # a quantile of few members falls short
             shares = np.broadcast_to(sizes[sample], ratios.shape)
             factor = float(np.quantile(ratios, level, weights=shares, method="inverted_cdf"))
-        return Gain(weights, factor * spread, float(np.sqrt(min(squares) + np.average(target.lost**2, weights=sizes))))
+        return Gain(weights, factor * spread)
 
-    def disagreement(self, readings: Array) -> Array:
-        """(row, sensor): how far each reading is from what the others imply. Above 1, chance does not explain it."""
-        return np.asarray(np.abs(readings @ self._precision) / np.diag(self._precision) / self.detectable)
+    def rms(self, target: LowRank, sizes: Array) -> float:
+        """The cross-validated error in `target`."""
+        return float(np.sqrt(self._best(target)[2] + np.average(target.lost**2, weights=sizes)))
 
-    @cached_property
+    def disagreement(self, readings: Array) -> tuple[Array, Array]:
+        """How far each reading (row, sensor) is from what the others imply, and each row from the members.
+
+        Above 1, chance does not explain it.
+        """
+        each, together = _scores(readings, self._precision)
+        return each / self._limits[0], together / self._limits[1]
+
+    @property
     def detectable(self) -> Array:
         """(sensor,): the fault at which a sensor is flagged half of the time."""
+        return np.asarray(self._limits[0] / np.sqrt(np.diag(self._precision)))
+
+    @cached_property
+    def _limits(self) -> Array:
+        """On both `_scores`. Fields are not Gaussian, so left-out members raise these above a Gaussian's."""
         rows, noise = self._draws
-        count, worst = len(self.seen), []
+        count, found = len(self.seen), []
         for row in np.unique(rows):
             own = self.seen[row]
-            precision = np.linalg.inv(self._covariance - np.outer(own, own) / count)
             readings = own * (count / (count - 1) if self.centred else 1) + noise[rows == row]
-            worst += list(np.abs(readings @ precision / np.sqrt(np.diag(precision))).max(axis=1))
-        limit = max(LEAST_LIMIT, MARGIN * float(np.quantile(worst, 0.98)))
-        return np.asarray(limit / np.sqrt(np.diag(self._precision)))
+            each, together = _scores(readings, np.linalg.inv(self._covariance - np.outer(own, own) / count))
+            found.append([each.max(axis=1), together])
+        least = (LEAST_LIMIT, LEAST_LIMIT - 1 + np.sqrt(len(self.variance)))
+        return np.asarray(np.maximum(least, MARGIN * np.quantile(np.hstack(found), 0.98, axis=1)))
+
+    def _best(self, target: LowRank) -> tuple[Array, Array, float]:
+        """The best of `_left_out`, and its mean square error.
+
+        A few members show correlations that are not there, so readings are trusted only as far as helps
+        the members that are left out: for some outputs, not at all.
+        """
+        found = [self._left_out(target.coefficients, distrust) for distrust in DISTRUST]
+        squares = [
+            ((errors[self.tested] ** 2).mean(axis=0) + self.variance @ w**2) @ target.energy for w, errors in found
+        ]
+        best = int(np.argmin(squares)) if min(squares) < WORTHWHILE * squares[-1] else -1
+        return *found[best], squares[best]
 
     def _left_out(self, coefficients: Array, distrust: float) -> tuple[Array, Array]:
         """The weights (sensor, mode), and each member's error (member, mode) had it been left out."""
@@ -105,6 +123,12 @@ class Observer:
     def _draws(self) -> tuple[Indices, Array]:
         noise = np.random.default_rng(0).standard_normal((DRAWS, len(self.variance))) * np.sqrt(self.variance)
         return np.resize(self.tested, DRAWS), noise
+
+
+def _scores(readings: Array, precision: Array) -> tuple[Array, Array]:
+    """In standard deviations: each reading given the others, and each row's Mahalanobis distance."""
+    pull = readings @ precision
+    return np.abs(pull) / np.sqrt(np.diag(precision)), np.sqrt((pull * readings).sum(axis=1).clip(0))
 
 
 def alike(keys: NDArray[np.generic]) -> list[Indices]:

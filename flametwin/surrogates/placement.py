@@ -8,6 +8,7 @@ from flametwin.errors import FlametwinError
 from flametwin.expressions import Expression
 from flametwin.space import Array
 from flametwin.surrogates.atlas import Atlas
+from flametwin.surrogates.cases import Values
 from flametwin.surrogates.ensemble import LowRank
 from flametwin.surrogates.kalman import Flags
 from flametwin.surrogates.layout import MOST_SENSORS, Layout, numbered
@@ -40,7 +41,7 @@ def place(
         raise FlametwinError(f"spacing is {spacing}; give a distance of zero or more")
     new = Layout.of(atlas.ensemble, twin.quantities, atlas.mesh["points"][:1], field or twin.fields[0], noise)
     field, noise = new.fields[0], float(new.noise[0])
-    positions, seen, lost = atlas.sites(field)
+    positions, seen, lost, _ = atlas.sites(field)
     allowed = within(positions, twin.geometry.axes, regions)
     positions, seen, variance = (
         np.vstack([old.positions, positions[allowed]]),
@@ -79,7 +80,7 @@ def within(positions: Array, axes: Sequence[str], regions: Sequence[str]) -> Fla
 
 
 def _most_telling(
-    target: LowRank, seen: Array, variance: Array, positions: Array, count: int, fixed: int, spacing: float
+    target: LowRank, seen: Array, variance: Values, positions: Array, count: int, fixed: int, spacing: float
 ) -> list[int]:
     """`count` of the sites, the most telling first, beside the first `fixed`, which have a sensor already.
 

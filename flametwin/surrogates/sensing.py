@@ -84,12 +84,13 @@ class Sensing:
         shapes = {name: ((count, *twin.mean[name].shape), twin.mean[name].dtype) for name in names}
         outputs = {name: (np.empty(*shape), np.empty(*shape)) for name, shape in shapes.items()}
         levels = _levels(surprise, scales)
-        for rows in alike(np.column_stack([alone, levels])):
+        for rows in alike(np.column_stack([alone, excess > 1, levels])):
             key, by_itself = tuple(levels[rows[0]].tolist()), bool(alone[rows[0]])
             known = surprise[np.ix_(rows, np.not_equal(key, ABSENT))]
             if by_itself:
                 used[rows] = self._conditions(key, known)
-            own = [name for name in names if self.layout.learnt and name in twin.modelled]
+            taught = self.layout.learnt and excess[rows[0]] <= 1  # a net is no guide to readings unlike its own
+            own = [name for name in names if taught and name in twin.modelled]
             learnt = twin.estimates(Query(own, None if by_itself else used[rows], readings[rows])) if own else {}
             for name, (mean, half) in outputs.items():
                 if name in learnt or name not in self.atlas.ensemble.outputs:
@@ -120,17 +121,18 @@ class Sensing:
 
     def _members(self, alone: bool) -> tuple[Array, Array, Array]:
         atlas, ensemble = self.atlas, self.atlas.ensemble
+        conditions = ensemble.conditions[: None if alone else ensemble.solved]
 
         def batch(rows: slice) -> Array:
             def values(field: str) -> Values:
                 kept = atlas.part(field, alone).coefficients[rows] @ atlas.modes(field, alone)
                 if not alone:
                     return atlas.spread(kept)
-                return atlas.filled(field, kept + ensemble.outputs[field].mean, ensemble.conditions[rows])
+                return atlas.filled(field, kept + ensemble.outputs[field].mean, conditions[rows])
 
-            return self._read(values, ensemble.conditions[rows])
+            return self._read(values, conditions[rows])
 
-        seen = np.vstack([batch(rows) for rows in atlas.batches(len(ensemble.conditions))])
+        seen = np.vstack([batch(rows) for rows in atlas.batches(len(conditions))])
         lost = {field: self.stencil(atlas.spread(atlas.part(field, alone).lost)) for field in set(self.layout.fields)}
         mean = seen.mean(axis=0) * alone
         return seen - mean, mean, np.array([lost[field][i] for i, field in enumerate(self.layout.fields)], float)
@@ -139,7 +141,7 @@ class Sensing:
         seen, _, lost = self.members(alone)
         present = np.not_equal(levels, ABSENT)
         variance = self.layout.noise[present] ** 2 / 2.0 ** np.array(levels)[present] + lost[present] ** 2
-        tested = np.arange(len(seen)) if alone else self.atlas.ensemble.tested
+        tested = np.arange(self.atlas.ensemble.solved) if alone else self.atlas.ensemble.tested
         return Observer(seen[:, present], variance, tested, alone)
 
     def _gain(self, name: str, alone: bool, levels: Levels) -> Gain:
@@ -166,25 +168,26 @@ class Sensing:
         trial, active = surprise.copy(), np.arange(len(surprise))
         fault, excess = np.zeros(surprise.shape, bool), np.full(len(surprise), np.inf)
         for dropped in range(allowed.max(initial=0) + 1):
-            worst, found = self._worst(trial[active], scales[active], alone)
+            each, together = self._disagreement(trial[active], scales[active], alone)
+            found = np.maximum(each.max(axis=1), together)
             better = (found <= 1) | (dropped == 0) | (found <= UNFAMILIAR) & (excess[active] > UNFAMILIAR)
             rows = active[better]
             fault[rows], excess[rows] = np.isnan(trial[rows]) & ~np.isnan(surprise[rows]), found[better]
-            trial[active, worst] = np.nan
-            active = active[(found > 1) & (allowed[active] > dropped)]
+            trial[active, each.argmax(axis=1)] = np.nan
+            active = active[(each.max(axis=1) > 1) & (allowed[active] > dropped)]
         return fault, excess
 
-    def _worst(self, surprise: Array, scales: Array, alone: bool) -> tuple[Indices, Array]:
-        levels, found = _levels(surprise, scales), np.zeros(surprise.shape)
+    def _disagreement(self, surprise: Array, scales: Array, alone: bool) -> tuple[Array, Array]:
+        levels, each, together = _levels(surprise, scales), np.zeros(surprise.shape), np.zeros(len(surprise))
         for rows in alike(levels):
             if (present := levels[rows[0]] != ABSENT).any():
                 observer = self.observer(alone, tuple(levels[rows[0]].tolist()))
-                found[np.ix_(rows, present)] = observer.disagreement(surprise[np.ix_(rows, present)])
-        return found.argmax(axis=1), found.max(axis=1)
+                each[np.ix_(rows, present)], together[rows] = observer.disagreement(surprise[np.ix_(rows, present)])
+        return each, together
 
     def _alone(self, name: str, levels: Levels, surprise: Array, conditions: Array) -> tuple[Values, Values]:
         gain, modes = self.gain(name, True, levels), self.atlas.modes(name, True)
-        mean = (surprise @ gain.weights).astype(modes.dtype) @ modes + self.atlas.ensemble.outputs[name].mean
+        mean: Values = (surprise @ gain.weights).astype(modes.dtype) @ modes + self.atlas.ensemble.outputs[name].mean
         if not self.atlas.twin.quantities[name].is_field:
             return mean[:, 0], gain.half
         return self.atlas.filled(name, mean, conditions), self.atlas.spread(gain.half)
@@ -193,7 +196,7 @@ class Sensing:
         """The twin's own interval shrinks as the held-out errors do."""
         gain, modes, scale = self.gain(name, False, levels), self.atlas.modes(name, False), scale_of(prior)
         before = self.gain(name, False, (ABSENT,) * len(levels)).half
-        change = (scale[:, None] * surprise @ gain.weights).astype(modes.dtype) @ modes
+        change: Values = (scale[:, None] * surprise @ gain.weights).astype(modes.dtype) @ modes
         shrunk = np.divide(gain.half, before, out=np.ones_like(before), where=before > 0)
         if self.atlas.twin.quantities[name].is_field:
             change, shrunk = self.atlas.spread(change), self.atlas.spread(shrunk)
@@ -215,7 +218,8 @@ class Sensing:
 
         @lru_cache(REMEMBERED)
         def weights(levels: Levels) -> Array:
-            return np.asarray(self.observer(True, levels).gain(part, part.modes(), sizes).weights @ part.modes())
+            modes = part.modes()
+            return np.asarray(self.observer(True, levels).gain(part, modes, sizes).weights @ modes)
 
         return weights
 

@@ -100,11 +100,13 @@ def test_with_no_reading_the_conditions_stand_alone(twin):
         twin.predict(sensors=nothing)
 
 
-def test_a_reading_that_no_case_comes_near_is_refused(twin):
+def test_a_reading_that_no_case_comes_near_is_set_aside(twin):
     readings = temperature(UNIT[:2], twin.sensors)
     readings[1, 2] = 9999
-    with pytest.raises(FlametwinError, match="row 2: sensor 3 reads 9999"):
-        twin.predict(sensors=readings)
+    result = twin.predict(sensors=readings)
+    assert np.argwhere(result["sensor_fault"].values).tolist() == [[1, 2]]
+    readings[1, 2] = np.nan
+    assert result["T"].identical(twin.predict(sensors=readings)["T"])
 
 
 def test_predicts_between_the_nodes(twin):

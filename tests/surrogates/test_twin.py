@@ -67,7 +67,7 @@ def test_only_gives_scalars_without_any_field(twin):
         (None, {}, "no value for feed, air"),
         ([2.5, 0.5], {}, "have no names"),
         (AT, {"only": ["NOX2"]}, "did you mean 'NOx'"),
-        (AT, {"sensors": [1200.0]}, "reads no sensors"),
+        (AT, {"sensors": [1200.0]}, "give rows of 10"),
         (AT, {"points": [[0.5, 0.5, 0.5]]}, "give rows of 2"),
         (AT, {"points": [[0.5, np.nan]]}, "not finite"),
         (AT, {"points": [[0.5, 0.5], [0.5, 1.3]]}, r"\(0.5, 1.3\) is outside the domain"),
@@ -224,7 +224,8 @@ def test_a_saved_twin_predicts_without_heavy_libraries(twin, tmp_path):
     twin.save(tmp_path)
     script = (
         "import sys; from flametwin.surrogates import load;"
-        f"load(sys.argv[1]).predict({AT});"
+        f"twin = load(sys.argv[1]); at = twin.predict({AT}, points=twin.sensors)['T'];"
+        f"twin.predict(sensors=at); twin.predict({AT}, sensors=at);"
         "print({'torch', 'prefect', 'vtkmodules', 'sklearn'} & set(sys.modules))"
     )
     done = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True, check=True)
