@@ -3,7 +3,6 @@
 It needs `pip install ezyrb==1.3.3`.
 """
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,19 +49,6 @@ def ezyrb(known: np.ndarray, values: np.ndarray, asked: np.ndarray) -> np.ndarra
         return np.full((len(asked), values.shape[1]), values.mean(axis=0))  # too few cases for its linear tail
     predicted = ReducedOrderModel(Database(known, values), POD(), RBF()).fit().predict(asked)
     return np.asarray(getattr(predicted, "snapshots_matrix", predicted))
-
-
-def scikit_learn(known: np.ndarray, values: np.ndarray, asked: np.ndarray) -> np.ndarray:
-    from sklearn.gaussian_process import GaussianProcessRegressor, kernels
-
-    mean = values.mean(axis=0)
-    modes = np.linalg.svd(values - mean, full_matrices=False)[2][: min(MODES, len(values) - 1)]
-    kernel = kernels.ConstantKernel() * kernels.Matern(np.ones(known.shape[1]), nu=2.5) + kernels.WhiteKernel(
-        1e-4, (1e-10, 1)
-    )
-    with warnings.catch_warnings(action="ignore"):
-        fitted = [GaussianProcessRegressor(kernel, normalize_y=True).fit(known, c) for c in modes @ (values - mean).T]
-    return mean + np.column_stack([process.predict(asked) for process in fitted]) @ modes
 
 
 def in_order(study: flametwin.Study, fidelity: str, extraction: str) -> tuple[xr.Dataset, np.ndarray]:

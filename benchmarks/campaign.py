@@ -2,6 +2,7 @@
 
 python benchmarks/campaign.py overhead   64 cold kiln cases, beside the same commands through xargs
 python benchmarks/campaign.py kills      one kiln campaign, whose driver is killed 20 times
+python benchmarks/campaign.py scaling    the driver and `status` with 200 and with 2,000 small mock cases
 """
 
 import os
@@ -39,7 +40,8 @@ def overhead() -> None:
         setup = Setup(Workspace(study.folder), "wedge")
         for case in study.cases():
             setup.prepare(Path(scratch, case.id), case.parameters)
-        script = " && ".join(['cd "$0"', *(f"{' '.join(s.command)} > {s.log}" for s in setup.solver.steps(Path()))])
+        commands = setup.spec.commands
+        script = " && ".join(['cd "$0"', *(f"{line} > log.{line}" for line in commands.mesh + commands.solve)])
         theirs = timed(
             ["xargs", "-P", str(len(os.sched_getaffinity(0))), "-n", "1", "sh", "-c", script],
             input="\n".join(case.id for case in study.cases()).encode(),
@@ -75,5 +77,29 @@ def kills() -> None:
     print(f"{len(ids)} rows in the store, {len(set(ids))} distinct")
 
 
+DRIVER = """
+import resource, sys, time
+import flametwin.flows.generate
+loading = time.process_time()
+flametwin.Study(sys.argv[1]).generate(int(sys.argv[2]))
+print(loading, time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20)
+"""
+
+
+def scaling() -> None:
+    """The driver's own CPU time, without its jobs' or the Prefect server's."""
+    studies = {}
+    for cases in (200, 2000):
+        study = studies[cases] = fresh_study("kiln", f"mock{cases}", {"fidelities.wedge.physics.nodes": 200}, "mock")
+        printed = subprocess.check_output([sys.executable, "-c", DRIVER, study.folder, str(cases)])
+        loading, seconds, memory = map(float, printed.split())
+        assert study.status()["cases"]["stored"] == cases
+        each = f"{1000 * seconds / cases:.0f} ms of CPU for each ({1000 * (seconds - loading) / cases:.0f} once loaded)"
+        print(f"{cases} mock cases: {each}, {memory:.2f} GB")
+    for cases, study in studies.items():
+        status = [sys.executable, "-m", "flametwin", "status", str(study.folder)]
+        print(f"status with {cases}: {min(timed(status, stdout=subprocess.DEVNULL) for _ in range(9)):.3f} s")
+
+
 if __name__ == "__main__":
-    {"overhead": overhead, "kills": kills}[sys.argv[1]]()
+    {"overhead": overhead, "kills": kills, "scaling": scaling}[sys.argv[1]]()

@@ -4,17 +4,18 @@ They are solved once and kept in the folder that FLAMETWIN_BENCH names, by defau
 Run `python benchmarks/data.py [TEMPLATE]...` to solve them ahead of time.
 """
 
-import functools
 import os
 import shutil
 import sys
 from pathlib import Path
 from typing import Any
 
-import tomlkit
 import xarray as xr
 
 import flametwin
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for the helpers that benchmarks share with the tests
+from support import edit
 
 CACHE = Path(os.environ.get("FLAMETWIN_BENCH") or Path.home() / ".cache" / "flametwin")
 SIZES = {"kiln": {"wedge": 100}, "coke-oven": {"2d": 65}, "grate-furnace": {"2d": 288, "3d": 48}}
@@ -35,16 +36,6 @@ def fresh_study(template: str, name: str, changes: dict[str, Any], solver: str =
     made = flametwin.Study.init(template, CACHE / name, solver)
     edit(made, changes)
     return made
-
-
-def edit(found: flametwin.Study, changes: dict[str, Any]) -> None:
-    """Set keys of study.toml, such as {"sampling.seed": 1}."""
-    path = found.folder / "study.toml"
-    settings = tomlkit.parse(path.read_text()).unwrap()
-    for key, value in changes.items():
-        *tables, last = key.split(".")
-        functools.reduce(lambda table, name: table.setdefault(name, {}), tables, settings)[last] = value
-    path.write_text(tomlkit.dumps(settings))
 
 
 def store(template: str, fidelity: str, extraction: str) -> xr.Dataset:

@@ -12,11 +12,13 @@ import json
 import re
 import shutil
 import sys
+import warnings
 from pathlib import Path
 
 import data
 import numpy as np
-from baseline import Yardstick, ezyrb, in_order, scikit_learn
+from baseline import Yardstick, ezyrb, in_order
+from peers import scikit_learn
 
 import flametwin
 from flametwin.campaign import audit, plan
@@ -262,6 +264,7 @@ def plot(path: Path) -> None:
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", module="sklearn")
     match sys.argv[1:]:
         case ["pitzDaily"]:
             pitz_daily()

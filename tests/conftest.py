@@ -2,6 +2,7 @@ import os
 import shutil
 from pathlib import Path
 
+import cluster
 import pytest
 from hypothesis import settings
 from support import require, require_openfoam, small_study
@@ -65,3 +66,22 @@ def browser():
     require(program := shutil.which("chromium"), "Chromium is not installed")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=["--enable-unsafe-swiftshader"])
+
+
+@pytest.fixture(scope="session")
+def _slurm():
+    real = cluster.Slurm()
+    yield real
+    real.close()
+
+
+@pytest.fixture
+def slurm(_slurm, monkeypatch):
+    """A real Slurm, which the commands of this test reach."""
+    monkeypatch.setenv("SLURM_CONF", _slurm.environment["SLURM_CONF"])
+    return _slurm
+
+
+@pytest.fixture
+def pbs(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("PATH", cluster.install_pbs(tmp_path_factory.mktemp("pbs")))

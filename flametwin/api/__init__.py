@@ -77,8 +77,11 @@ class Study(Serving, Optimizing, Sensitivities, Sensing, Exploring):
             generate(str(self.folder), cases, fidelity, launcher, cold)
         return self.status()
 
-    def train(self, model: str | None = None) -> Version:
-        """Train a twin on the stored cases, promote it if it is no worse, and write the report."""
+    def train(self, model: str | None = None, *, launcher: str | None = None) -> Version:
+        """Train a twin on the stored cases, promote it if it is no worse, and write the report.
+
+        It runs as a job if a `launcher` is named, or study.toml has `[launcher.training]`.
+        """
         from flametwin.campaign import training
 
         study = self._open("training")
@@ -88,7 +91,7 @@ class Study(Serving, Optimizing, Sensitivities, Sensing, Exploring):
         with recording(study):
             from flametwin.flows.train import train
 
-            return train(str(self.folder), model)
+            return train(str(self.folder), model, launcher)
 
     def run(self, cases: int | None = None, *, model: str | None = None, **options: Any) -> Version:
         """`generate` with its options, then `train`."""
@@ -192,6 +195,8 @@ class Study(Serving, Optimizing, Sensitivities, Sensing, Exploring):
     def cancel(self, *ids: str, fidelity: str | None = None) -> list[Case]:
         """Stop these cases, or all that are running or waiting. The next campaign starts them again."""
         cases = self._curate(curate.cancel, ids, fidelity, ("running", "pending"))
+        if not (ids or fidelity):
+            curate.cancel_other_jobs(self._open())
         return [case for case in map(Ledger(self.folder).reload, cases) if case.state == "cancelled"]
 
     def adopt(self, *ids: str, fidelity: str | None = None) -> list[Case]:

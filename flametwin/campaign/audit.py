@@ -18,6 +18,7 @@ from flametwin.storage.files import remove_tree
 from flametwin.storage.starts import Policy
 
 LEAST_CASES = 4  # from predicted starts, before the first audit
+CASES_FOR_EACH = 6  # an audit takes one test case for each so many cases from predicted starts
 GROWTH = 3  # the next audit comes when those have grown by this factor
 
 
@@ -27,29 +28,29 @@ def candidates(campaign: Campaign, fidelity: str) -> list[Case]:
     policy, stored = Policy.of(study.folder, fidelity), [c for c in study.ledger.cases(fidelity) if c.state == "stored"]
     last = policy.audits[-1] if policy.audits else None
     due = GROWTH * last["predicted_cases"] if last and last["passed"] else LEAST_CASES
-    if not campaign.predicts or len(_predicted(stored)) < due:
+    if not campaign.predicts or (predicted := len(_predicted(stored))) < due:
         return []
     # Against an import or earlier physics, the difference would not be the start's.
     own = [c for c in stored if c.attempts[-1].revision == campaign.setups[fidelity].revision and not c.accepted]
-    return [case for case in own if case.role == "test"][: study.settings.starts.audit_cases]
+    count = min(study.settings.starts.audit_cases, math.ceil(predicted / CASES_FOR_EACH))
+    return [case for case in own if case.role == "test"][:count]
 
 
 def solve_again(campaign: Campaign, case: Case) -> dict[str, Any]:
     """The case from a predicted start, beside its stored cold solve. `rms` is None if it would be rerun cold."""
     setup, harvester = campaign.setups[case.fidelity], campaign.harvesters[case.fidelity]
     folder = campaign.study.ledger.folder(case) / "audit"
-    seconds: list[float] = []
-    with campaign.slot(setup):
+    with campaign.slot(case):
         campaign.wait(folder)  # for the job of an audit that was killed
-        setup.prepare(folder, case.parameters, adjust=lambda f: seconds.append(campaign.starter.start(setup, case, f)))
-        campaign.launcher.submit(folder)
+        seconds = campaign.prepare(case, folder, predict=True)
+        campaign.launchers.chosen.submit(folder, setup.request)
         campaign.wait(folder)
     end, logs = ending(folder), solver_logs(setup.solver, folder)
     entry = {
         "id": case.id,
         "iterations": sum(log.iterations for log in logs),
         "cold_iterations": case.attempts[-1].iterations,
-        "core_seconds": cost(end, setup.spec.cores) + sum(seconds),
+        "core_seconds": cost(end, setup.spec.cores) + seconds + end.first_seconds,
         "rms": None,
     }
     name, store = next(iter(harvester.stores.items()))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import get_args
 
 from flametwin.errors import FlametwinError, suggest
-from flametwin.launchers import make_launcher
+from flametwin.launchers import Launchers
 from flametwin.launchers.jobs import ending
 from flametwin.storage.cases import Case, State
 from flametwin.storage.sources import require_unchanged
@@ -76,8 +76,7 @@ def exclude(study: Workspace, cases: list[Case]) -> None:
 
 
 def cancel(study: Workspace, cases: list[Case]) -> None:
-    """Those that wait go first, or a campaign would start them in the place of those that run."""
-    _withdraw(study, sorted(cases, key=lambda case: case.state == "running"), "cancelled")
+    _withdraw(study, cases, "cancelled")
 
 
 def retry(study: Workspace, cases: list[Case]) -> None:
@@ -97,18 +96,27 @@ def adopt(study: Workspace, cases: list[Case]) -> None:
     _reconcile(study, [case for case in cases if case.state == "held"])
 
 
+def cancel_other_jobs(study: Workspace) -> None:
+    """Those that are no case's attempt: trials, audits and training."""
+    patterns = ("trials/*", "cases/*/*/audit", "jobs/*")
+    Launchers(study.settings.launcher).cancel(path for pattern in patterns for path in study.folder.glob(pattern))
+
+
 def _withdraw(study: Workspace, cases: list[Case], state: State) -> None:
-    for case in cases:
-        with study.ledger.editing(case) as record:
-            if state == "cancelled" and record.state != "pending" and not _unfinished(study, record):
-                continue
-            if record.state == "running":
-                launcher = make_launcher(study.settings.launcher, record.attempts[-1].launcher)
-                launcher.cancel(study.ledger.attempt_folder(record))
+    """All under one lock, or a campaign would start a waiting case in the place of one that was stopped."""
+    ledger = study.ledger
+    with ledger.planning():
+        records = [ledger.reload(case) for case in cases]
+        if state == "cancelled":
+            records = [record for record in records if record.state == "pending" or _unfinished(study, record)]
+        running = (ledger.attempt_folder(record) for record in records if record.state == "running")
+        Launchers(study.settings.launcher).cancel(running)
+        for record in records:
             if state == "pending":
                 record.requeue()
             else:
                 record.state, record.reason = state, f"{state} by the user"
+            ledger.save(record)
     _reconcile(study, [case for case in cases if case.state == "stored"])
 
 

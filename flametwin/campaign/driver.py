@@ -4,52 +4,51 @@ import errno
 import math
 import shutil
 import threading
-import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from flametwin.campaign import retries
+from flametwin.campaign import on_node, retries
 from flametwin.campaign.harvest import Harvester
 from flametwin.campaign.judge import judge
 from flametwin.campaign.setup import Setup
+from flametwin.campaign.slots import Halted, Slots, Turn
 from flametwin.campaign.starts import Starter
 from flametwin.errors import Interrupted
-from flametwin.launchers.jobs import Launcher, has_started
+from flametwin.launchers import Launchers
 from flametwin.storage.cases import Attempt, Case
 from flametwin.storage.files import tree_bytes
+from flametwin.storage.starts import Policy
 from flametwin.storage.workspace import Workspace
 
 SPARE_BYTES = 50 * 2**20
 
 
-class Halted(Exception):
-    """The campaign is ending. Jobs run on, and the next one picks them up."""
-
-
 class Campaign:
     """`advance` is called from many threads, one for each case in hand."""
 
-    def __init__(self, study: Workspace, setups: dict[str, Setup], launcher: Launcher, cold: bool = False) -> None:
+    def __init__(self, study: Workspace, setups: dict[str, Setup], launchers: Launchers, cold: bool = False) -> None:
         self.study = study
         self.setups = setups
-        self.launcher = launcher
+        self.launchers = launchers
         self.predicts = study.settings.starts.predicted and not cold
         self.starter = Starter(study)
         self.harvesters = {name: Harvester(study, name) for name in setups}
         self.allowance = math.inf  # core-seconds; once they are spent, no new case starts
         self.halt = threading.Event()
-        self._running: Counter[str] = Counter()
-        self._turn = threading.Condition()
+        self.slots = Slots(study.settings, launchers.chosen.cores, self.halt)
+        self._ranks: dict[tuple[str, str], int] = {}
         self._case_bytes: dict[str, int] = {}
-        proven = {case.fidelity for case in study.ledger.cases() if case.state == "stored" and not case.imported}
+        stored = [case for case in study.ledger.cases() if case.state == "stored"]
+        self.slots.stored.update(case.fidelity for case in stored if case.role == "train")
+        proven = {case.fidelity for case in stored if not case.imported}
         self._failures: dict[str, list[str]] = {name: [] for name in setups if name not in proven}
 
     @property
     def width(self) -> int:
         """How many cases to have in hand: those that can run, and one that is ready to."""
-        return max(1, self.launcher.cores // min(setup.spec.cores for setup in self.setups.values())) + 1
+        return max(map(self.slots.most, self.setups)) + 1
 
     def due(self) -> list[Case]:
         """The cases to work on: running ones first, then by fidelity."""
@@ -61,7 +60,11 @@ class Campaign:
             waiting = [case for case in cases if case.state in ("pending", "running")]
             waiting.sort(key=lambda case: order[case.id])
             due += self.starter.helpful_first(waiting) if self.predicts else waiting
-        return sorted(due, key=lambda case: case.state != "running")
+            if self.predicts and self.launchers.chosen.remote:
+                self.starter.pool(name)  # so that no job has to keep another case's state
+        due.sort(key=lambda case: case.state != "running")
+        self._ranks = {(case.fidelity, case.id): rank for rank, case in enumerate(due)}
+        return due
 
     def untried(self, due: list[Case]) -> list[str]:
         """The fidelities that have cases to start, and none to show that their template works."""
@@ -77,14 +80,16 @@ class Campaign:
         """Take the case through one attempt. It comes back pending if it is to have another."""
         ledger, setup = self.study.ledger, self.setups[case.fidelity]
         while True:
-            with self.slot(setup, taken=ledger.reload(case).state == "running"):
+            with self.slot(case := ledger.reload(case), self._starts_predicted(case), case.state == "running"):
                 case = self._start(ledger.reload(case))
                 if case.state != "running":
                     return case
                 self.wait(ledger.attempt_folder(case))
                 attempt = judge(self.harvesters[case.fidelity], case)
-                if attempt.outcome == "passed" and (self.predicts or self.study.settings.storage.prune):
-                    attempt.start_seconds += self.starter.keep(case)  # before the slot's next case looks for it
+                if attempt.outcome == "passed":  # before the slot's next case looks for it
+                    self.slots.stored[case.fidelity] += case.role == "train"
+                    if self.predicts or self.study.settings.storage.prune:
+                        attempt.start_seconds += self.starter.keep(case)
             if attempt.outcome != "licence":
                 break
             self._withdraw_attempt(case, f"waiting for a licence ({attempt.reason})")
@@ -101,60 +106,59 @@ class Campaign:
         return case
 
     def wait(self, folder: Path) -> None:
-        since = time.monotonic()
-        while self.launcher.is_alive(folder):
-            if self.halt.wait(min(5, 0.02 + (time.monotonic() - since) / 500)):
-                raise Halted
+        if not self.launchers.wait(folder, self.halt):
+            raise Halted
 
-    @contextmanager
-    def slot(self, setup: Setup, taken: bool = False) -> Iterator[None]:
-        """Wait for a job's cores and licence. One that is running has `taken` them already."""
-        with self._turn:
-            while not (taken or self._has_room(setup) or self.halt.is_set()):
-                self._turn.wait(0.5)
-            if self.halt.is_set():
-                raise Halted
-            self._running[setup.name] += 1
-        try:
-            yield
-        finally:
-            with self._turn:
-                self._running[setup.name] -= 1
-                self._turn.notify()
+    def slot(self, case: Case, predicted: bool = False, taken: bool = False) -> AbstractContextManager[None]:
+        return self.slots.holding(Turn(self._ranks.get((case.fidelity, case.id), 0), case.fidelity, predicted), taken)
 
-    def _has_room(self, setup: Setup) -> bool:
-        busy = sum(count * self.setups[name].spec.cores for name, count in self._running.items())
-        licences = self.study.settings.launcher.licences
-        fits = not busy or busy + setup.spec.cores <= self.launcher.cores
-        return fits and (licences is None or self._running.total() < licences)
+    def prepare(
+        self, case: Case, folder: Path, predict: bool, safer: bool = False, adjust: Callable[[Path], None] | None = None
+    ) -> float:
+        """Make `folder` the case's job. Returns the CPU seconds spent here on predicting its start."""
+        setup, seconds = self.setups[case.fidelity], [0.0]
+
+        def start(rendered: Path) -> None:
+            seconds[0] = self.starter.start(setup.solver, case, rendered)
+
+        if self.launchers.chosen.remote:
+            on_node.prepare(setup, case, folder, safer, adjust, predict)
+        else:
+            setup.prepare(folder, case.parameters, safer, start if predict else adjust)
+        return seconds[0]
+
+    def _starts_predicted(self, case: Case) -> bool:
+        wanted = self.predicts and case.role == "train" and not retries.needs_cold(case)
+        able = self.setups[case.fidelity].solver.takes_starts
+        return wanted and able and Policy.of(self.study.folder, case.fidelity).mode != "cold"
 
     def _start(self, case: Case) -> Case:
         ledger, setup = self.study.ledger, self.setups[case.fidelity]
-        if case.state == "running" and not has_started(ledger.attempt_folder(case), self.launcher):
+        if case.state == "running" and not self.launchers.has_started(ledger.attempt_folder(case)):
             case = self._withdraw_attempt(case, "")  # its driver was killed before it could submit the job
         if case.state != "pending":
             return case
         if self.allowance <= 0:
             raise Halted
-        self._require_space(self._case_bytes.get(case.fidelity, 0) * self.width)
-        attempt = Attempt(len(case.attempts) + 1, setup.revision, setup.inputs, self.launcher.name)
+        self._require_space(self._case_bytes.get(case.fidelity, 0) * self.slots.wave(case.fidelity))
+        attempt = Attempt(len(case.attempts) + 1, setup.revision, setup.inputs, self.launchers.chosen.name)
         attempt.safer = retries.needs_safer(case)
         folder = ledger.attempt_folder(case, attempt.number)
-
-        def choose_start(rendered: Path) -> None:
-            if retries.continues(case, setup):
-                setup.solver.resume(rendered, ledger.attempt_folder(case))
-                attempt.start = case.attempts[-1].start
-            elif self.predicts and case.role == "train" and not retries.needs_cold(case):
-                attempt.start_seconds = self.starter.start(setup, case, rendered)
-
-        setup.prepare(folder, case.parameters, attempt.safer, choose_start)
+        if saved := retries.checkpoint(case, setup):
+            earlier, attempt.start, attempt.inputs = (
+                ledger.attempt_folder(case, saved.number),
+                saved.start,
+                saved.inputs,
+            )
+            self.prepare(case, folder, False, attempt.safer, lambda rendered: setup.solver.resume(rendered, earlier))
+        else:
+            attempt.start_seconds = self.prepare(case, folder, self._starts_predicted(case), attempt.safer)
         with ledger.editing(case) as record:
             if record.state == "pending":  # or else the user has cancelled or excluded it meanwhile
                 record.attempts.append(attempt)
                 record.state, record.revision, record.reason = "running", setup.revision, ""
                 ledger.save(record)
-                self.launcher.submit(folder)
+                self.launchers.chosen.submit(folder, setup.request)
         return record
 
     def _withdraw_attempt(self, case: Case, reason: str) -> Case:

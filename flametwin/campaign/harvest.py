@@ -2,13 +2,13 @@
 
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from flametwin.campaign.harvest_file import FILE, Harvest
 from flametwin.errors import FlametwinError, Interrupted, suggest
 from flametwin.extraction import gate, scalars
 from flametwin.extraction.logs import SolverLog
@@ -27,15 +27,6 @@ from flametwin.storage.workspace import Workspace
 READING = threading.RLock()
 
 
-@dataclass
-class Harvest:
-    """The gate's checks on a result and, unless it holds NaN, a row for each store."""
-
-    checks: dict[str, gate.Check]
-    rows: dict[str, xr.Dataset]
-    scalars: dict[str, float]
-
-
 class Harvester:
     def __init__(self, study: Workspace, fidelity: str) -> None:
         self.study = study
@@ -52,6 +43,9 @@ class Harvester:
 
     def harvest(self, case: Case, folder: Path, only: str | None = None) -> Harvest:
         """Read the result in an attempt's folder, check it, and cut it for every store, or `only` for one."""
+        saved = Harvest.load(folder, self.rules)
+        if saved and all(self._fits(name, row) for name, row in saved.rows.items()):
+            return saved
         settings = self.study.settings
         fields = [name for spec in self.extractions.values() for name in spec.fields]
         used = {name for scalar in self.scalars.values() for name in scalar.names}
@@ -87,6 +81,12 @@ class Harvester:
                 for name, sample in samples.items()
             }
         return Harvest(checks, rows, values)
+
+    def _fits(self, name: str, row: xr.Dataset) -> bool:
+        """Whether a job's row is on the store's nodes, which another case may have set while the job ran."""
+        return not self.is_current(name) or fingerprint(row.attrs) == fingerprint(
+            {key: value for key, value in self.stores[name].attrs().items() if key != "format"}
+        )
 
     def convergence(self, logs: list[SolverLog], folder: Path) -> dict[str, gate.Check]:
         rules = self.study.settings.gate
@@ -148,11 +148,12 @@ class Harvester:
         with self.study.appending():
             if any(store.exists() and not self.is_current(name) for name, store in self.stores.items()):
                 raise Interrupted("study.toml's extractions were changed during the campaign; run it again")
-            found = self.harvest(case, self.study.ledger.attempt_folder(case))
+            found = self.harvest(case, folder := self.study.ledger.attempt_folder(case))
             checks = checks | found.checks
             if gate.admits(checks, case.accepted):
                 for name, row in found.rows.items():
                     self.stores[name].extend([row])
+                (folder / FILE).unlink(missing_ok=True)
         return checks
 
     def reconcile(self) -> None:

@@ -7,7 +7,7 @@ from flametwin.campaign.harvest import Harvester
 from flametwin.errors import FlametwinError, Interrupted
 from flametwin.extraction import gate
 from flametwin.extraction.logs import SolverLog, read_solver_log
-from flametwin.launchers.jobs import Ending, ending, job_id
+from flametwin.launchers.jobs import LOG, Ending, ending, job_id
 from flametwin.solvers.base import Solver
 from flametwin.storage.cases import Attempt, Case
 
@@ -25,6 +25,7 @@ def judge(harvester: Harvester, case: Case) -> Attempt:
         iterations=sum(log.iterations for log in logs),
         core_seconds=cost(end, spec.cores),
         wall_seconds=end.wall_seconds,
+        start_seconds=case.attempts[-1].start_seconds + end.first_seconds,
     )
     if attempt.start == "cold":
         attempt.start = harvester.solver.started_from(folder)
@@ -71,7 +72,7 @@ def job_fault(solver: Solver, end: Ending, logs: list[SolverLog], folder: Path) 
     if end.status == "timeout":
         return "timeout", f"stopped at its time limit, after {end.wall_seconds:.0f} s; raise time_limit_hours"
     if end.status in ("interrupted", "lost"):
-        return "lost", "the job was stopped from outside"
+        return "lost", f"the job was stopped from outside{_last_word(folder)}"
     for log in logs:
         if log.outcome in ("diverged", "licence"):
             return log.outcome, f"{log.outcome}: {log.reason}"
@@ -80,11 +81,17 @@ def job_fault(solver: Solver, end: Ending, logs: list[SolverLog], folder: Path) 
         log = read_solver_log(path)
         cause = log.reason if log.outcome == "crashed" else log_tail(path, 1)
         ended = f"signal {-end.code}" if end.code < 0 else f"code {end.code}"
-        return "crashed", f"{path.name.removeprefix('log.')} ended with {ended}: {cause}"
+        return "crashed", f"{path.name.removeprefix('log.')} ended with {ended}: {cause}{_last_word(folder)}"
     for log in logs:
         if log.outcome in ("crashed", "incomplete"):
             return "crashed", log.reason
     return None if logs else ("crashed", "the solver left no log")
+
+
+def _last_word(folder: Path) -> str:
+    """The scheduler's, without the job's id, so that like failures are counted together."""
+    word = log_tail(folder / LOG, 1).rpartition(": ")[2] if (folder / LOG).exists() else ""
+    return f" ({word})" if word and word not in ("COMPLETED", "finished", "finished or deleted") else ""
 
 
 def log_tail(path: Path, lines: int) -> str:

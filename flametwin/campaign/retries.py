@@ -32,10 +32,10 @@ def needs_safer(case: Case) -> bool:
     return any(item.outcome in _UNSTABLE and item.start == "cold" for item in case.recent_attempts)
 
 
-def continues(case: Case, setup: Setup) -> bool:
-    """Whether the next attempt goes on from where the last one saved its work."""
-    last = case.recent_attempts[-1:]
-    return any(item.outcome == "checkpoint" and item.revision == setup.revision for item in last)
+def checkpoint(case: Case, setup: Setup) -> Attempt | None:
+    """The attempt whose saved work the next one goes on from."""
+    last = next((item for item in reversed(case.recent_attempts) if item.outcome != "lost"), None)
+    return last if last and last.outcome == "checkpoint" and last.revision == setup.revision else None
 
 
 def revive(setup: Setup, rules: str, case: Case) -> Case:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 
 from flametwin.campaign import plan
@@ -50,7 +51,7 @@ class Limits:
         return None
 
 
-def begin(study: Workspace, cores: int, allowance: float) -> Round | None:
+def begin(study: Workspace, at_once: Callable[[str], int], allowance: float) -> Round | None:
     """The unfinished round or else a new one, with its cases queued. None if there is nothing left to choose."""
     from flametwin.campaign.strategies import next_cases
 
@@ -58,7 +59,7 @@ def begin(study: Workspace, cores: int, allowance: float) -> Round | None:
     if not rounds or rounds[-1].finished:
         began = time.process_time()
         plan.require_parameters(study, study.ledger.cases())
-        if not (cases := next_cases(study, len(rounds) + 1, cores, allowance)):
+        if not (cases := next_cases(study, len(rounds) + 1, at_once, allowance)):
             return None
         chosen = [{key: getattr(case, key) for key in _CHOSEN} for case in cases]
         rounds.append(Round(len(rounds) + 1, study.settings.rounds.strategy, chosen, time.process_time() - began))

@@ -7,12 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from flametwin.launchers.jobs import write_job
+from flametwin.launchers.jobs import Job, Request, Step
 from flametwin.solvers import make_solver
 from flametwin.solvers.templates import Template
 from flametwin.storage.files import fingerprint, remove_tree
 from flametwin.storage.workspace import Workspace
 
+SOLVING_SHARE = 0.95  # of the time limit, where the job has work of its own to do at the end
 LARGEST_DICTIONARY = 2**20  # bytes; a larger file is a mesh or a table, and counts byte for byte
 
 
@@ -44,22 +45,29 @@ class Setup:
         low, high = (self.template.texts(self.placeholders(self.base | {parameter: end})) for end in ends)
         return low != high
 
+    @property
+    def request(self) -> Request:
+        return Request(self.spec.cores, self.spec.time_limit_hours, self.spec.job)
+
     def prepare(
         self,
         folder: Path,
         parameters: Mapping[str, float],
         safer: bool = False,
         adjust: Callable[[Path], None] | None = None,
+        first: Step | None = None,
+        last: Step | None = None,
     ) -> None:
         """Make `folder` a job that a launcher can start. `adjust` may change the rendered case first."""
         remove_tree(folder)
         folder.mkdir(parents=True)
         self.template.render(folder, self.placeholders(parameters, safer))
+        steps = [step.after(self.spec.job.setup) for step in self.solver.steps(folder)]
         if adjust:
             adjust(folder)
         self.solver.complete(folder)
-        steps, environment = self.solver.steps(folder), self.solver.environment()
-        write_job(folder, steps, environment, self.spec.time_limit_hours, self.spec.memory_limit_gb)
+        seconds = 3600 * self.spec.time_limit_hours * (SOLVING_SHARE if last else 1)
+        Job(steps, seconds, self.spec.memory_limit_gb, self.solver.environment(), first, last).write(folder)
 
     def _fingerprints(self) -> tuple[str, str]:
         """Of the physics alone, and of all that goes into a job."""

@@ -8,19 +8,19 @@ from pathlib import Path
 import numpy as np
 
 from flametwin.campaign.plan import values_of
-from flametwin.campaign.setup import Setup
 from flametwin.errors import FlametwinError
 from flametwin.solvers import make_solver
-from flametwin.solvers.base import Finished
+from flametwin.solvers.base import Finished, Solver
 from flametwin.storage.cases import Case
 from flametwin.storage.starts import Policy
 from flametwin.storage.workspace import Workspace
 
+PASSED = "job.passed"  # left by a job whose case the driver has yet to store
 TIGHTER = 0.1  # of the limits that a predicted start stops at, after a failed audit
 
 
 class Starter:
-    """Draws on stored training cases alone: nothing is ever fitted to a test case."""
+    """Draws on training cases that passed the gate: nothing is ever fitted to a test case."""
 
     def __init__(self, study: Workspace) -> None:
         self.study = study
@@ -28,14 +28,14 @@ class Starter:
         self._pools: dict[str, dict[str, Finished]] = {}
         self._lock = threading.RLock()
 
-    def start(self, setup: Setup, case: Case, folder: Path) -> float:
+    def start(self, solver: Solver, case: Case, folder: Path) -> float:
         """Give a rendered case the best start there is, and return the CPU seconds that this took."""
-        mode = Policy.of(self.study.folder, setup.name).mode
+        mode = Policy.of(self.study.folder, case.fidelity).mode
         with self._lock:
             began = time.thread_time()
-            finished = [] if mode == "cold" else self._neighbours(setup.name, case)
-            if finished and (mode == "predicted" or setup.solver.tighten(folder, TIGHTER)):
-                setup.solver.start_from(folder, values_of(self.study.settings.parameters, [case])[0], finished)
+            finished = [] if mode == "cold" else self._neighbours(case.fidelity, case)
+            if finished and (mode == "predicted" or solver.tighten(folder, TIGHTER)):
+                solver.start_from(folder, values_of(self.study.settings.parameters, [case])[0], finished)
             return time.thread_time() - began
 
     def keep(self, case: Case) -> float:
@@ -66,16 +66,18 @@ class Starter:
         specs, space = self.study.settings.fidelities, self.study.settings.space
         levels = list(specs)[: list(specs).index(fidelity) + 1]
         for name in reversed(levels):
-            if specs[name].solver == specs[fidelity].solver and (pool := list(self._pool(name).values())):
+            if specs[name].solver == specs[fidelity].solver and (pool := list(self.pool(name).values())):
                 offsets = space.to_unit(np.array([other.conditions for other in pool]))
                 offsets -= space.to_unit(values_of(space.names, [case]))
                 return [pool[index] for index in np.argsort((offsets**2).sum(axis=1), kind="stable")]
         return []
 
-    def _pool(self, fidelity: str) -> dict[str, Finished]:
+    def pool(self, fidelity: str) -> dict[str, Finished]:
+        """The cases to start from, by id. Any whose state was never kept has it kept now."""
         if fidelity not in self._pools:
             self._pools[fidelity] = {}
             for case in self.study.ledger.cases(fidelity):
-                if case.state == "stored":
+                passed = case.state == "running" and (self.study.ledger.attempt_folder(case) / PASSED).exists()
+                if passed or case.state == "stored":
                     self.keep(case)
         return self._pools[fidelity]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, get_args
 
-from flametwin.launchers import make_launcher
+from flametwin.launchers import Launchers
 from flametwin.storage.cases import Case, State
 from flametwin.storage.rounds import read_rounds
 from flametwin.storage.starts import Policy
@@ -14,12 +14,14 @@ from flametwin.storage.workspace import Workspace
 def status(study: Workspace) -> dict[str, Any]:
     """Plain JSON. `running` includes jobs that have ended and wait for a campaign to judge them."""
     cases, current = study.ledger.cases(), study.registry.current()
+    launchers = Launchers(study.settings.launcher)
+    running = [study.ledger.attempt_folder(case) for case in cases if case.state == "running"]
     return {
         "name": study.settings.name,
         "mock": study.mock,
         "campaign_running": study.is_busy("campaign"),
         **totals(study, cases),
-        "live_jobs": sum(_is_live(study, case) for case in cases if case.state == "running"),
+        "live_jobs": sum(map(launchers.is_alive, running)),
         "fidelities": {name: totals(study, cases, name) for name in study.fidelities()},
         "failures": dict(Counter(case.reason for case in cases if case.state == "failed").most_common()),
         "rounds": [vars(item) | {"cases": len(item.cases)} for item in read_rounds(study.folder)],
@@ -74,8 +76,3 @@ def totals(study: Workspace, cases: Sequence[Case] | None = None, fidelity: str 
             "core_seconds": round(seconds, 2),
         },
     }
-
-
-def _is_live(study: Workspace, case: Case) -> bool:
-    launcher = make_launcher(study.settings.launcher, case.attempts[-1].launcher)
-    return launcher.is_alive(study.ledger.attempt_folder(case))

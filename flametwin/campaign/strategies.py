@@ -1,5 +1,6 @@
 """The cases of the next round. No test case's result is looked at here."""
 
+from collections.abc import Callable
 from statistics import mean
 
 import numpy as np
@@ -21,12 +22,12 @@ SKETCH_NODES = 20_000
 RECENT = 8  # cases that the next one's cost is taken from
 
 
-def next_cases(study: Workspace, number: int, cores: int, allowance: float) -> list[Case]:
-    """`allowance` is the core-seconds left in the budget."""
+def next_cases(study: Workspace, number: int, at_once: Callable[[str], int], allowance: float) -> list[Case]:
+    """`at_once` tells how many cases of a fidelity run side by side. `allowance` is the core-seconds left."""
     settings = study.settings
     if settings.rounds.strategy == "paper" or settings.sampling.method in ("table", "dcs"):
         return _paper(study, number)
-    cases = _adaptive(study, number, cores, allowance)
+    cases = _adaptive(study, number, at_once, allowance)
     return cases + _tests(study, cases)
 
 
@@ -50,7 +51,7 @@ def _paper(study: Workspace, number: int) -> list[Case]:
     return cases
 
 
-def _adaptive(study: Workspace, number: int, cores: int, allowance: float) -> list[Case]:
+def _adaptive(study: Workspace, number: int, at_once: Callable[[str], int], allowance: float) -> list[Case]:
     settings, names = study.settings, study.fidelities()[-2:]
     space = settings.space
     tried = {name: [case for case in study.ledger.cases(name) if case.role == "train"] for name in names}
@@ -77,8 +78,7 @@ def _adaptive(study: Workspace, number: int, cores: int, allowance: float) -> li
     chance = adaptive.success_chance(space, candidates, levels[0].known, plan.values_of(space.names, failed))
     usual = GROWTH * sum(len(level.known) * level.cost for level in levels)
     spend = settings.rounds.cases * levels[0].cost * (1 + 1e-9) if settings.rounds.cases else usual
-    at_once = 1 if settings.rounds.cases else max(1, cores // settings.fidelities[names[0]].cores)
-    least = min(at_once, max(1, int(min(allowance / levels[0].cost, at_once))))
+    least = 1 if settings.rounds.cases else max(1, int(min(allowance / levels[0].cost, at_once(names[0]))))
     batch = adaptive.choose_batch(smoother, levels, candidates, chance, min(spend, allowance), least)
     new = [_case(study, values, names[level], "adaptive") for level, values in batch]
     taken = {(case.fidelity, case.id) for case in study.ledger.cases()}

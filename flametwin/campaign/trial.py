@@ -1,15 +1,17 @@
 """Checks that cost little or no solver time, to make before a campaign does."""
 
 import contextlib
-import time
-from pathlib import Path
 
+from flametwin.campaign import on_node
 from flametwin.campaign.setup import Setup
 from flametwin.errors import FlametwinError
-from flametwin.launchers.jobs import Launcher, ending
+from flametwin.launchers import Launchers
+from flametwin.launchers.jobs import ending
 from flametwin.storage.cases import IMPORTED, Attempt, Case
 from flametwin.storage.files import fingerprint, remove_tree, write_text
 from flametwin.storage.workspace import Workspace
+
+TRIAL_HOURS = 2  # the most that a trial asks of a scheduler, since short jobs start sooner
 
 
 def validate(study: Workspace, fidelity: str | None = None) -> dict[str, Setup]:
@@ -41,7 +43,7 @@ def require_one_revision(setup: Setup) -> None:
         )
 
 
-def try_short_case(setup: Setup, launcher: Launcher, again: bool = False) -> None:
+def try_short_case(setup: Setup, launchers: Launchers, again: bool = False) -> None:
     """Run the base case for a few iterations and extract it. Unless `again`, a trial that passed is not repeated."""
     from flametwin.campaign.harvest import Harvester
     from flametwin.campaign.judge import job_fault, solver_logs
@@ -49,19 +51,30 @@ def try_short_case(setup: Setup, launcher: Launcher, again: bool = False) -> Non
 
     harvester = Harvester(setup.study, setup.name)
     folder = setup.study.folder / "trials" / setup.name
-    passed, key = folder / "passed", fingerprint([setup.revision, setup.spec.cores, harvester.recipes])
+    launcher = launchers.chosen
+    passed, key = folder / "passed", fingerprint([setup.revision, setup.spec.cores, harvester.recipes, launcher.name])
     if not again and passed.exists() and passed.read_text() == key:
         return
-    _finish(launcher, folder, cancel=True)
-    setup.prepare(folder, setup.base, adjust=setup.solver.shorten)
-    launcher.submit(folder)
-    _finish(launcher, folder)
-    case = Case("trial", setup.base, "train", "trial", attempts=[Attempt(1, setup.revision, "", launcher.name)])
+    launchers.cancel([folder])
+    launchers.wait(folder)
+    attempt = Attempt(1, setup.revision, "", launcher.name)
+    case = Case("trial", setup.base, "test", "trial", fidelity=setup.name, attempts=[attempt])
+    if launcher.remote:
+        on_node.prepare(setup, case, folder, False, setup.solver.shorten, False)
+    else:
+        setup.prepare(folder, setup.base, adjust=setup.solver.shorten)
+    launcher.submit(folder, setup.request._replace(hours=min(setup.spec.time_limit_hours, TRIAL_HOURS)))
+    launchers.wait(folder)
     where = f"the short trial of fidelity {setup.name}"
     if fault := job_fault(setup.solver, ending(folder), solver_logs(setup.solver, folder), folder):
         if fault[0] in ("diverged", "licence") and not again:
             return  # other conditions or the safer settings may yet converge, and a licence may come free
         raise FlametwinError(f"{where} failed: {fault[1]}; read the logs in {folder}, and correct the template")
+    if launcher.remote and not on_node.ran(folder):
+        raise FlametwinError(
+            f"flametwin does not run on the node that took {where} (see {folder / on_node.EXTRACT.log}); "
+            "install it, and its Python, where the compute nodes can read them"
+        )
     try:
         with contextlib.suppress(Empty):
             harvester.harvest(case, folder)
@@ -69,10 +82,3 @@ def try_short_case(setup: Setup, launcher: Launcher, again: bool = False) -> Non
         raise FlametwinError(f"{where} cannot be extracted: {error}") from error
     remove_tree(folder)
     write_text(passed, key)
-
-
-def _finish(launcher: Launcher, folder: Path, cancel: bool = False) -> None:
-    if cancel:
-        launcher.cancel(folder)
-    while launcher.is_alive(folder):
-        time.sleep(0.05)

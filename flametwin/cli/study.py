@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 DEMO_CASES = 32
 
 Cases = Annotated[int | None, typer.Option(help="The total wanted; only those still missing are run.")]
-Launcher = Annotated[str | None, typer.Option(help="Where jobs run, in place of the study's setting.")]
+Launcher = Annotated[str | None, typer.Option(help="local, slurm or pbs, in place of the study's setting.")]
 Cold = Annotated[bool, typer.Option("--cold", help="Start every case from the template's own fields.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the cases, core-hours and disk; run nothing.")]
 Model = Annotated[str | None, typer.Option(help="auto, pod, autoencoder, pfcn or mfrnet.")]
@@ -86,9 +86,13 @@ def generate(
         _print_cases(study.generate(cases, fidelity=fidelity, launcher=launcher, cold=cold))
 
 
-def train(folder: Folder, model: Model = None) -> None:
+def train(
+    folder: Folder,
+    model: Model = None,
+    launcher: Annotated[str | None, typer.Option(help="Train in a job: local, slurm or pbs.")] = None,
+) -> None:
     """Train a twin on the stored cases, and write the report."""
-    _train(open_study(folder), model)
+    _train(open_study(folder), model, launcher)
 
 
 def run(
@@ -154,8 +158,8 @@ def status(folder: Folder, as_json: AsJson = False) -> None:
         print(_describe(model))
 
 
-def _train(study: "Study", model: str | None) -> None:
-    version = study.train(model)
+def _train(study: "Study", model: str | None, launcher: str | None) -> None:
+    version = study.train(model, launcher=launcher)
     state = study.status()
     print(_describe(next(m for m in state["models"] if (m["name"], m["version"]) == (version.name, version.version))))
     if not version.promoted:

@@ -44,13 +44,15 @@ def read_monitors(path: str | os.PathLike[str]) -> dict[str, NDArray[np.float64]
 
 
 def case_monitors(case: Path) -> dict[str, NDArray[np.float64]]:
-    """Every monitor of an OpenFOAM case, named by its function object and its column."""
-    tables = sorted(case.glob("postProcessing/*/*/*.dat"), key=lambda path: path.stat().st_mtime)
-    return {
-        f"{path.parents[1].name}/{column}": values
-        for path in tables
-        for column, values in list(read_monitors(path).items())[1:]
-    }
+    """Every monitor of an OpenFOAM case, named by its function object and its column, over all its restarts."""
+    found: dict[str, tuple[NDArray[np.float64], NDArray[np.float64]]] = {}
+    for path in sorted(case.glob("postProcessing/*/*/*.dat"), key=lambda path: path.stat().st_mtime):
+        (_, times), *columns = read_monitors(path).items()
+        for column, values in columns if len(times) else ():
+            earlier = found.get(name := f"{path.parents[1].name}/{column}", (times, values))
+            kept = earlier[0] < times[0]  # a restart repeats the iterations since its checkpoint
+            found[name] = np.append(earlier[0][kept], times), np.append(earlier[1][kept], values)
+    return {name: values for name, (_, values) in found.items()}
 
 
 def _table(text: str) -> tuple[list[str], list[str]]:

@@ -38,7 +38,7 @@ class Sampler:
         elif spec.reference:
             self.nodes = resample.reference_nodes(read(study / spec.reference, fields=[]).mesh)
         elif stored is not None:
-            first = stored.isel(case=0)
+            first, self._layout = stored.isel(case=0), stored.attrs["layout"]
             self.total, self.association = stored.attrs["source_nodes"], stored.attrs["association"]
             self.nodes = Sample(
                 first["points"].values,

@@ -8,8 +8,9 @@ from typing import TypeVar
 
 from prefect import flow, get_run_logger
 
-from flametwin.campaign import audit
-from flametwin.campaign.driver import Campaign, Halted
+from flametwin.campaign import audit, schedules
+from flametwin.campaign.driver import Campaign
+from flametwin.campaign.slots import Halted
 from flametwin.campaign.trial import validate
 from flametwin.errors import FlametwinError
 from flametwin.flows.history import exclusive, run_name
@@ -25,14 +26,24 @@ T = TypeVar("T")
 
 @flow(name="generate", flow_run_name=run_name, persist_result=False)
 def generate(
-    folder: str, cases: int | None = None, fidelity: str | None = None, launcher: str | None = None, cold: bool = False
+    folder: str,
+    cases: int | None = None,
+    fidelity: str | None = None,
+    launcher: str | None = None,
+    cold: bool = False,
+    more: int | None = None,
 ) -> None:
-    """Choose conditions, solve them, and store those that pass the gate."""
+    """Choose conditions, solve them, and store those that pass the gate.
+
+    `cases` is the total wanted. With `more`, it is that many beyond the finished ones, up to `cases`.
+    """
     study = Workspace(folder)
     with exclusive(study, "campaign"):
         campaign = Campaign(study, validate(study, fidelity), make_launcher(study.settings.launcher, launcher), cold)
         if study.settings.sampling.method == "dcs":
             screen_plant_log(study)
+        if more is not None:
+            cases = schedules.total_after(study, fidelity, more, cases)
         choose_conditions(study, cases, fidelity)
         solve(campaign)
 
@@ -44,7 +55,7 @@ def solve(campaign: Campaign, label: str = "Solving") -> None:
         while True:
             due = campaign.due()
             for name in campaign.untried(due):
-                short_trial(campaign.setups[name], campaign.launcher)
+                short_trial(campaign.setups[name], campaign.launchers)
             _solve_cases(campaign, due, label)
             if all([_starts_hold(campaign, name) for name in campaign.setups]):  # noqa: C419 - each is audited
                 break

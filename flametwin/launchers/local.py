@@ -6,24 +6,31 @@ import signal
 import subprocess
 import threading
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from flametwin.errors import FlametwinError
-from flametwin.launchers.jobs import RUNNER, job_id
+from flametwin.launchers.jobs import LOG, RUNNER, Request, job_id
+from flametwin.launchers.runner import EXIT
 from flametwin.storage.files import is_locked, locked
+from flametwin.study import Launching
 
 
 class LocalLauncher:
     """A job inherits a lock on its folder, which is its sign of life: process ids get reused."""
 
     name = "local"
+    remote = False
 
-    def __init__(self, cores: int | None = None) -> None:
+    def __init__(self, settings: Launching) -> None:
         usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self.cores = cores or usable or 1
+        self.cores = settings.cores or usable or 1
 
-    def submit(self, folder: Path) -> None:
-        with locked(folder / "job.lock") as lock, (folder / "job.log").open("a") as log:
+    def require(self) -> None:
+        return None
+
+    def submit(self, folder: Path, request: Request) -> None:
+        with locked(folder / "job.lock") as lock, (folder / LOG).open("a") as log:
             process = subprocess.Popen(
                 RUNNER,
                 cwd=folder,
@@ -36,9 +43,16 @@ class LocalLauncher:
         threading.Thread(target=process.wait, daemon=True).start()
 
     def is_alive(self, folder: Path) -> bool:
-        return is_locked(folder / "job.lock") and not (folder / "job.exit").exists()
+        return is_locked(folder / "job.lock") and not (folder / EXIT).exists()
 
-    def cancel(self, folder: Path) -> None:
+    def close(self, folder: Path) -> None:
+        return None
+
+    def cancel(self, folders: Sequence[Path]) -> None:
+        for folder in folders:
+            self._cancel(folder)
+
+    def _cancel(self, folder: Path) -> None:
         while self.is_alive(folder) and job_id(folder) is None:
             time.sleep(0.01)
         if not self.is_alive(folder):

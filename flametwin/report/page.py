@@ -13,7 +13,7 @@ from flametwin.campaign import training
 from flametwin.campaign.status import case_table, status
 from flametwin.dataset import with_role
 from flametwin.report import figures
-from flametwin.report.sections import optimize, sensitivity, sensors
+from flametwin.report.sections import drift, optimize, sensitivity, sensors
 from flametwin.storage.files import write_text
 from flametwin.storage.models import Version
 from flametwin.storage.rounds import read_rounds
@@ -25,7 +25,7 @@ _PAGES = jinja2.Environment(
     loader=jinja2.PackageLoader("flametwin.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
 )
 _PAGES.filters.update(number=wording.number, duration=wording.duration, percent=lambda share: f"{100 * share:.0f} %")
-_SECTIONS = {"optimize": optimize, "sensitivity": sensitivity, "sensors": sensors}
+_SECTIONS = {"drift": drift, "optimize": optimize, "sensitivity": sensitivity, "sensors": sensors}
 
 
 def write_report(study: Workspace) -> tuple[Path, dict[str, str]]:

@@ -17,6 +17,9 @@ class Finished(NamedTuple):
 class Solver(Protocol):
     """One fidelity's solver. Every `folder` is a rendered case. A subclass inherits the plain answers given here."""
 
+    takes_starts: bool = False
+    """Whether it has a `start_from`."""
+
     def steps(self, folder: Path) -> list[Step]:
         """What the job runs. Refuses if a program is not installed."""
 
@@ -69,7 +72,10 @@ class Solver(Protocol):
         return {}
 
     def complete(self, folder: Path) -> None:
-        """Turn a rendered and adjusted case into what the job reads. `shared_files` has been called before."""
+        """Turn a rendered and adjusted case into what the job reads. `shared_files` has been called before.
+
+        A job that predicts its own start calls it once more.
+        """
         return None
 
     def result(self, folder: Path) -> Path:

@@ -29,6 +29,8 @@ def mesh_key(case: Path) -> str:
 
 def main() -> None:
     start = Path("start")
+    if not (start / "layout.json").exists():
+        return
     layout = json.loads((start / "layout.json").read_text())
     if layout["mesh"] != mesh_key(Path()):
         if subprocess.run([sys.executable, "-P", "-m", "flametwin.solvers.foam_mapping"], check=False).returncode:

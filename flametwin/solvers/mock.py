@@ -14,7 +14,7 @@ class Mock(Solver):
         self.fidelity = fidelity
 
     def steps(self, folder: Path) -> list[Step]:
-        return [Step([sys.executable, "-P", "-m", "flametwin.solvers.mock_program"], "log.mock")]
+        return [Step([sys.executable, "-P", "-m", "flametwin.solvers.mock_program"], "log.mock", resumable=True)]
 
     def environment(self) -> dict[str, str]:
         return {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}

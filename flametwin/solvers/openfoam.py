@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from flametwin.errors import FlametwinError
 from flametwin.home import openfoam_home
-from flametwin.launchers.jobs import Step
+from flametwin.launchers.jobs import Step, ending, go_on
+from flametwin.solvers import foam_run, foam_start
 from flametwin.solvers.base import Finished, Solver
 from flametwin.study import Fidelity
 
@@ -19,9 +20,10 @@ if TYPE_CHECKING:
     from flametwin.solvers.foam_predictor import Predictor
 
 TRIAL_ITERATIONS = 5
-START = Step([sys.executable, "-I", "-S", str(Path(__file__).with_name("foam_start.py"))], "log.start")
+START = Step([sys.executable, "-I", "-S", foam_start.__file__], "log.start")
+SAVES_IN_TIME_LIMIT = 8
 
-_RESULTS = re.compile(r"(?=.*[1-9])\d+(\.\d+)?(e[-+]?\d+)?|processors?\d+|postProcessing")
+_RESULTS = re.compile(rf"(?=.*[1-9]){foam_run.TIME}|processors?\d+|postProcessing")
 _COMMENTS = re.compile(r'("[^"\n]*"|\{\{.*?\}\}|\{%.*?%\})|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _BLOCK = r"\{(?:\{\{.*?\}\}|[^{}]|\{(?:\{\{.*?\}\}|[^{}])*+\})*+\}"
 # What says when to stop, how to write, and by which road to reach the answer.
@@ -50,11 +52,13 @@ def installation() -> tuple[Path, dict[str, str]]:
 
 
 class OpenFoam(Solver):
+    takes_starts = True
+
     def __init__(self, fidelity: Fidelity) -> None:
         self.fidelity = fidelity
 
     def environment(self) -> dict[str, str]:
-        return installation()[1]
+        return {} if self.fidelity.job.setup else installation()[1]
 
     @cached_property
     def _stages(self) -> list[tuple[str, Step]]:
@@ -73,29 +77,43 @@ class OpenFoam(Solver):
                     f"{self.fidelity.template} holds {path.name}/, from an earlier run; delete it, "
                     "or move its fields to 0/ if cases are to start from them"
                 )
-        steps = []
+        spec, steps = self.fidelity, []
+        seconds = min(60 * spec.save_every_minutes, 3600 * spec.time_limit_hours / SAVES_IN_TIME_LIMIT)
         for stage, step in self._stages:
             self._require(step.command[0], folder)
-            parallel = self.fidelity.cores > 1 and stage in ("solve", "after")
-            steps.append(Step([*self._mpirun(folder), *step.command, "-parallel"], step.log) if parallel else step)
-        if (folder / "start" / "values").exists():
-            steps.insert(len(self.fidelity.commands.mesh), START)
+            parallel = spec.cores > 1 and stage in ("solve", "after")
+            command = [*self._mpirun(folder), *step.command, "-parallel"] if parallel else step.command
+            if stage == "solve":
+                command = [sys.executable, "-I", "-S", foam_run.__file__, step.log, str(seconds), *command]
+            steps.append(Step(command, step.log, resumable=stage == "solve"))
+        steps.insert(len(spec.commands.mesh), START)
         return steps
+
+    def fault(self, folder: Path) -> tuple[str, str] | None:
+        end = ending(folder)
+        if end.cut_off and foam_run.has_new_checkpoint(folder, str(end.step)):
+            return "checkpoint", "was cut off, and goes on in a new job from the state that it last saved"
+        return None
+
+    def resume(self, folder: Path, earlier: Path) -> None:
+        if max(1, len(list(earlier.glob("processor[0-9]*")))) != self.fidelity.cores:
+            return  # it is decomposed for other cores, so the case starts afresh
+        left = ("job.*", ".job.*", str(ending(earlier).step))
+        shutil.copytree(earlier, folder, symlinks=False, ignore=shutil.ignore_patterns(*left), dirs_exist_ok=True)
+        foam_run.take_over(folder)
+        go_on(folder, earlier)
 
     def _mpirun(self, folder: Path) -> list[str]:
         command = shlex.split(self.fidelity.mpirun)
         self._require(command[0], folder)
         # conda-forge's build looks for its MPI library under a name that it does not have.
-        preload = [
-            word
-            for path in installation()[0].glob("lib/mpich-*/libPstream.so")
-            for word in ("env", f"LD_PRELOAD={path}")
-        ]
+        libraries = [] if self.fidelity.job.setup else installation()[0].glob("lib/mpich-*/libPstream.so")
+        preload = [word for path in libraries for word in ("env", f"LD_PRELOAD={path}")]
         return [*command, "-n", str(self.fidelity.cores), *preload]
 
     def _require(self, program: str, folder: Path) -> None:
         name = str(folder / program) if "/" in program else program
-        if not shutil.which(name, path=self.environment().get("PATH")):
+        if not (self.fidelity.job.setup or shutil.which(name, path=self.environment().get("PATH"))):
             raise FlametwinError(
                 f"the program {program!r} is not on the PATH, or may not be run; correct `commands` in study.toml, "
                 "source the OpenFOAM that has it, or write a script of the template as ./name and make it executable"

@@ -8,20 +8,21 @@ from flametwin.errors import FlametwinError, suggest
 from flametwin.storage.cases import Ledger
 from flametwin.storage.files import checksum, is_locked, locked
 from flametwin.storage.models import Registry
-from flametwin.study import read_settings
+from flametwin.study import parse_settings, settings_text
 
 if TYPE_CHECKING:
     from flametwin.storage.snapshots import Store
 
-Activity = Literal["campaign", "training"]
+Activity = Literal["campaign", "training", "ingest", "server"]
 
 
 class Workspace:
-    """Settings are read once, on opening."""
+    """Settings are read once, on opening. A job is given the `text` that study.toml had when it was queued."""
 
-    def __init__(self, folder: str | Path) -> None:
+    def __init__(self, folder: str | Path, text: str | None = None) -> None:
         self.folder = Path(folder).expanduser().resolve()
-        self.settings = read_settings(self.folder)
+        self.text = text or settings_text(self.folder)
+        self.settings = parse_settings(self.text)
         self.ledger = Ledger(self.folder)
         self.registry = Registry(self.folder)
         self._locks = self.folder / ".locks"
@@ -75,11 +76,17 @@ class Workspace:
 
     def doing(self, activity: Activity, wait: bool = False) -> AbstractContextManager[IO[str]]:
         """One campaign and one training at a time; neither blocks the other."""
+        wait = wait or (
+            activity == "training" and self.is_busy("server")
+        )  # its retraining must not fail a user's `run`
         busy = f"a {activity} is already running on {self.folder}; wait for it to end, or stop it first"
         return locked(self._locks / activity, busy=None if wait else busy)
 
     def appending(self) -> AbstractContextManager[IO[str]]:
         return locked(self._locks / "store")
+
+    def is_appending(self) -> bool:
+        return is_locked(self._locks / "store")
 
     def reading_rows(self) -> AbstractContextManager[IO[str]]:
         """Held by whoever reads a store lazily, so that its rows keep their places."""

@@ -13,11 +13,12 @@ from flametwin.names import RESERVED
 from flametwin.sampling.plant.settings import Plant
 from flametwin.schema import Label, Name, Section, explain, require_known
 from flametwin.study.conditions import Constraints, Parameter, Rounds, Sampling
+from flametwin.study.launching import Launching
 from flametwin.study.optimize import Optimize
 from flametwin.study.results import Extraction, Gate, Grid, Models, Plane, Scalar, Storage
 from flametwin.study.sensors import Sensors
 from flametwin.study.serve import Serve
-from flametwin.study.solving import MAX_CASES, Fidelity, Launching, Starts
+from flametwin.study.solving import MAX_CASES, Fidelity, Starts
 
 if TYPE_CHECKING:
     from flametwin.space import Space
@@ -35,6 +36,7 @@ __all__ = [
     "Settings",
     "parse_settings",
     "read_settings",
+    "settings_text",
 ]
 
 MAX_PARAMETERS = 100
@@ -111,8 +113,11 @@ class Settings(Section):
                 require_known(f"{table}.{name}.fidelities", item.fidelities or [], self.fidelities)
         if self.models.extraction:
             require_known("models.extraction", [self.models.extraction], self.extractions)
-        for fidelity in self.fidelities:
+        for fidelity, spec in self.fidelities.items():
             self._check_names(fidelity)
+            self.fidelities[fidelity] = spec.model_copy(update={"job": (job := self.launcher.filled(spec.job))})
+            if job.nodes > spec.cores:
+                raise ValueError(f"fidelity {fidelity} has {spec.cores} cores for {job.nodes} nodes; lower job.nodes")
         for section in (self.serve, self.optimize, self.sensors):
             section.check_names(self)
         return self
@@ -140,14 +145,18 @@ class Settings(Section):
             known[name] = scalar
 
 
-def read_settings(folder: Path) -> Settings:
+def settings_text(folder: Path) -> str:
     path = folder / "study.toml"
     if not path.is_file():
         raise FlametwinError(f"{folder} has no study.toml; name a study's folder, or make one with `flametwin init`")
     try:
-        return parse_settings(path.read_text(encoding="utf-8-sig"))
+        return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise FlametwinError("study.toml is not UTF-8 text; save it again as UTF-8") from error
+
+
+def read_settings(folder: Path) -> Settings:
+    return parse_settings(settings_text(folder))
 
 
 def parse_settings(text: str) -> Settings:

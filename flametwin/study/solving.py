@@ -6,6 +6,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from flametwin.schema import Command, Name, Section, Value
 from flametwin.study.fluent import Fluent
+from flametwin.study.launching import Resources
 
 MAX_CASES = 100_000
 
@@ -27,13 +28,17 @@ class Fidelity(Section):
     cases: int = Field(32, ge=0, le=MAX_CASES, description="How many cases, unless `--cases` says.")
     commands: Commands = Commands()
     fluent: Fluent = Fluent()
+    job: Resources = Resources()
     physics: dict[Name, Value] = Field({}, description="Placeholders that are part of the revision.")
     numerics: dict[Name, Value] = Field({}, description="Placeholders that are not: caps, tolerances.")
     safer: dict[Name, Value] = Field({}, description="Replaces `numerics` when a diverged case is retried.")
     extra_fields: list[Name] = Field([], description="Fields that only this fidelity has.")
-    cores: PositiveInt = Field(1, description="MPI ranks for each case.")
+    cores: PositiveInt = Field(1, description="MPI ranks for each case, and the tasks that its job asks for.")
     mpirun: Command = Field("mpirun", description="What starts the ranks; it is given `-n` and their number.")
-    time_limit_hours: PositiveFloat = Field(48, description="A case is stopped after this wall time.")
+    time_limit_hours: PositiveFloat = Field(48, description="The wall time of each job.")
+    save_every_minutes: PositiveFloat = Field(
+        30, description="OpenFOAM saves its work this often, and at least eight times within the time limit."
+    )
     memory_limit_gb: PositiveFloat | None = Field(
         None, description="Address space for each process; by default, the machine's memory."
     )
@@ -47,21 +52,14 @@ class Fidelity(Section):
         return self
 
 
-class Launching(Section):
-    """Where and how many cases run at once."""
-
-    kind: Literal["local"] = Field("local", description="`local` is this machine.")
-    cores: PositiveInt | None = Field(None, description="Cores to fill; by default all that may be used.")
-    licences: PositiveInt | None = Field(None, description="The most jobs at once, where each takes a licence.")
-    licence_wait_seconds: PositiveFloat = Field(300, description="The wait after a licence is refused.")
-    give_up_after: PositiveInt = Field(4, description="Stop if this many cases fail before one is stored.")
-
-
 class Starts(Section):
     """What a case starts from. Test cases always start cold."""
 
     predicted: bool = Field(True, description="Start from the state that finished cases predict.")
-    audit_cases: int = Field(3, ge=1, description="Test cases that are solved again from a predicted start.")
+    first_wave: PositiveInt = Field(
+        4, description="Training cases that run at once, until more than that many are stored to start from."
+    )
+    audit_cases: int = Field(3, ge=1, description="The most test cases that an audit solves again.")
     audit_limit: PositiveFloat = Field(
         0.05, description="The largest error of those against their cold solves, in the primary field."
     )

@@ -10,7 +10,7 @@ from flametwin.campaign.driver import Campaign
 from flametwin.campaign.judge import log_tail
 from flametwin.campaign.retries import MAX_ATTEMPTS
 from flametwin.campaign.setup import Setup
-from flametwin.launchers.jobs import Launcher
+from flametwin.launchers import Launchers
 from flametwin.storage.cases import Case
 from flametwin.storage.workspace import Workspace
 from flametwin.tasks import artifacts
@@ -37,8 +37,8 @@ def screen_plant_log(study: Workspace) -> None:
 
 
 @task(name="short trial", task_run_name="short trial {setup.name}", cache_policy=NO_CACHE, persist_result=False)
-def short_trial(setup: Setup, launcher: Launcher) -> None:
-    trial.try_short_case(setup, launcher)
+def short_trial(setup: Setup, launchers: Launchers) -> None:
+    trial.try_short_case(setup, launchers)
 
 
 def _wants_another(_task: Any, _run: Any, state: Any) -> bool:

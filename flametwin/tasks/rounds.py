@@ -3,7 +3,7 @@
 from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 
-from flametwin.campaign import rounds, training
+from flametwin.campaign import rounds, training, training_job
 from flametwin.campaign.driver import Campaign
 from flametwin.progress import progress_bar
 from flametwin.storage.workspace import Workspace
@@ -12,7 +12,7 @@ from flametwin.storage.workspace import Workspace
 @task(name="choose round", task_run_name="choose cases", cache_policy=NO_CACHE, persist_result=False)
 def choose_round(campaign: Campaign) -> int | None:
     """The round's number."""
-    begun = rounds.begin(campaign.study, campaign.launcher.cores, campaign.allowance)
+    begun = rounds.begin(campaign.study, campaign.slots.wave, campaign.allowance)
     if begun:
         get_run_logger().info("Round %d has %d cases", begun.number, len(begun.cases))
     return begun.number if begun else None
@@ -24,7 +24,7 @@ def update_model(study: Workspace, number: int) -> None:
     model = settings.model or ("mfrnet" if settings.strategy == "paper" else None)
     with study.doing("training", wait=True), progress_bar("Training", keep=False) as update:
         try:
-            version = training.train(study, model, update, incremental=True)
+            version = training_job.train(study, model, update, incremental=True)
         except training.TooFewCases as error:
             get_run_logger().info("No model yet: %s", error)
     done = rounds.finish(study, version)

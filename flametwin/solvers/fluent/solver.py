@@ -30,6 +30,8 @@ _TEXT = {"encoding": "utf-8", "errors": "surrogateescape"}
 
 
 class Fluent(Solver):
+    takes_starts = True
+
     def __init__(self, fidelity: Fidelity) -> None:
         self.fidelity = fidelity
         self.spec = fidelity.fluent
@@ -58,7 +60,7 @@ class Fluent(Solver):
                 f"{self.fidelity.template}/README.txt says what the base case must define"
             )
         program = self._command[0]
-        if not shutil.which(folder / program if "/" in program else program):
+        if not (self.fidelity.job.setup or shutil.which(folder / program if "/" in program else program)):
             raise FlametwinError(
                 f"the program {program!r} is not on the PATH, or may not be run; load your site's Fluent module, "
                 "or give its full path as fluent.command in study.toml"
@@ -221,6 +223,8 @@ class Fluent(Solver):
 
     def _bring_files(self, folder: Path) -> dict[str, list[int]]:
         """Returns the size and time that each file, by its name in `folder`, had when the revision was taken."""
+        if (folder / job.PLAN).exists():
+            return dict(read_json(folder / job.PLAN)["stamps"])
         for name, path in self._shared.items():
             if (target := folder / name).exists():
                 raise FlametwinError(f"{self.fidelity.template} has a {name} too; keep only {path}")

@@ -1,0 +1,119 @@
+"""Campaigns through a real Slurm, and OpenFOAM cases that are cut off."""
+
+import os
+import signal
+import subprocess
+import threading
+import time
+
+import numpy as np
+import pytest
+from support import command, edit, require_openfoam, wait_for
+
+import flametwin
+from flametwin.campaign import harvest
+from flametwin.campaign.slots import Slots, Turn
+from flametwin.launchers import jobs
+
+ON_SLURM = {"launcher": {"kind": "slurm", "partition": "debug", "poll_seconds": 0.2, "max_jobs": 3}}
+
+
+def test_jobs_predict_their_starts_and_extract_their_results(channel, slurm, monkeypatch):
+    edit(channel, ON_SLURM | {"starts.first_wave": 1, "sampling.test_share": 0})
+    monkeypatch.setattr(harvest, "read", lambda *_: pytest.fail("the driver read a result"))
+    state = channel.generate(3)
+    assert state["cases"]["stored"] == state["solver"]["starts"] == 3
+    attempts = [case.attempts[-1] for case in channel.cases()]
+    assert sorted(item.start for item in attempts) == ["cold", "nearest", "predicted"]
+    assert all(item.launcher == "slurm" and "_" in item.job and item.start_seconds for item in attempts)
+    stored = channel.snapshots().load()
+    monkeypatch.undo()
+    (channel.folder / "snapshots").rename(channel.folder / "from-jobs")
+    channel.generate(3, launcher="local")
+    assert channel.snapshots().sortby("case").identical(stored.sortby("case"))
+
+
+def test_jobs_outlive_their_driver_and_another_launcher_picks_them_up(mock, slurm):
+    edit(mock, ON_SLURM | {"fidelities.wedge.job.options": ["--begin=now"], "sampling.test_share": 0})
+    mock.check()
+    edit(mock, {"fidelities.wedge.job.options": ["--hold"]})
+    with subprocess.Popen(command("generate", mock.folder, "--cases", 4)) as driver:
+        wait_for(lambda: len(slurm.ask("squeue", "-h", "-r")) == 3)
+        driver.kill()
+    assert mock.status()["live_jobs"] == 3
+    mock.cancel(next(case.id for case in mock.cases() if case.state == "running"))
+    held = slurm.ask("squeue", "-h", "-r", "-o", "%i")
+    assert len(held) == 2
+    text = (mock.folder / "study.toml").read_text()
+    (mock.folder / "study.toml").write_text("being edited")
+    slurm.ask("scontrol", "release", ",".join(held))
+    wait_for(lambda: not slurm.ask("squeue", "-h"))
+    assert len(list(mock.folder.glob("cases/*/*/*/job.rows.npz"))) == 2
+    (mock.folder / "study.toml").write_text(text)
+    assert mock.generate(4, launcher="local")["cases"]["stored"] == 4
+    assert sorted(case.attempts[-1].launcher for case in mock.cases()) == ["local", "local", "slurm", "slurm"]
+
+
+def test_training_runs_as_a_job(solved, slurm):
+    edit(solved, ON_SLURM | {"launcher.training.cores": 2, "models.seed": 1})
+    version = solved.train("pod")
+    assert version.version == 2 and jobs.ending(solved.folder / "jobs/training").status == "finished"
+    edit(solved, {"models.options.pod.no_such": 1})
+    with pytest.raises(flametwin.FlametwinError, match="no_such"):
+        solved.train("pod")
+
+
+def furnace(folder, changes):
+    require_openfoam()
+    study = flametwin.Study.init("grate-furnace", folder, "openfoam")
+    edit(study, changes)
+    study.generate(1, fidelity="2d")
+    return study
+
+
+@pytest.fixture(scope="module")
+def uncut(tmp_path_factory):
+    return furnace(tmp_path_factory.mktemp("uncut") / "f", {}).snapshots("2d").load()
+
+
+@pytest.mark.parametrize("cores", [1, 2])
+def test_a_case_that_times_out_goes_on_to_the_same_answer(tmp_path, uncut, cores):
+    threading.Thread(target=_time_out, args=(tmp_path / "f",), daemon=True).start()
+    study = furnace(tmp_path / "f", {"fidelities.2d.cores": cores, "fidelities.2d.save_every_minutes": 0.005})
+    (case,) = study.cases()
+    assert [attempt.outcome for attempt in case.attempts] == ["checkpoint", "passed"]
+    folder = study.attempt_folder(case)
+    assert "\nTime = 1\n" not in (folder / "log.simpleReactingParcelFoam").read_text()
+    assert len(list(folder.glob("processor0/[1-9]*" if cores > 1 else "[1-9]*"))) == 1
+    assert "writeNowSignal" not in (folder / "system/controlDict").read_text()
+    for name in ("T", "CO"):
+        whole, cut = uncut[name].values, study.snapshots("2d")[name].values
+        assert np.abs(whole - cut).max() < 2e-3 * np.ptp(whole)
+
+
+def _time_out(study):
+    """Ring the alarm of the first attempt's runner, once there is a checkpoint."""
+    wait_for(lambda: any('"new": true' in path.read_text() for path in study.glob("cases/*/*/*/checkpoint.json")))
+    os.kill(int(jobs.job_id(next(study.glob("cases/*/*/attempt-1"))).rpartition(":")[2]), signal.SIGALRM)
+
+
+def test_predicted_starts_go_in_waves_that_cold_ones_may_pass(mock):
+    edit(mock, {"starts.first_wave": 2, "launcher.max_jobs": 5})
+    slots, inside, leave = Slots(mock.settings, 100, threading.Event()), [], threading.Event()
+
+    def job(rank):
+        with slots.holding(Turn(rank, "wedge", rank != 6)):
+            inside.append(rank)
+            leave.wait()
+
+    threads = [threading.Thread(target=job, args=(rank,)) for rank in range(8)]
+    for thread in threads:
+        thread.start()
+        time.sleep(0.02)
+    wait_for(lambda: sorted(inside) == [0, 1, 6])
+    slots.stored["wedge"] = 50
+    wait_for(lambda: sorted(inside) == [0, 1, 2, 3, 6])
+    leave.set()
+    for thread in threads:
+        thread.join()
+    assert len(inside) == 8
