@@ -2,6 +2,7 @@ import re
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import httpx
@@ -12,8 +13,10 @@ from support import command, edit, wait_for
 from toy import flame
 
 import flametwin
+from flametwin.region import Region
 from flametwin.report.explorer import guard
 from flametwin.report.explorer.predictions import Answer
+from flametwin.report.explorer.scene import Scene
 from flametwin.report.explorer.server import Explorer
 
 
@@ -122,6 +125,25 @@ def test_only_the_pages_own_files_are_served_without_the_secret(serve, twin):
             assert {client.post(path, json={}).status_code for path in ("/api/predict", "/page/frame")} == {401}
             page = client.get("/")
             assert page.status_code == 200 and "set-cookie" not in page.headers and secret not in page.text
+
+
+def test_a_tunnels_own_port_is_accepted(serve, twin):
+    client = serve(twin).client
+    assert {client.get(path, headers={"Host": "localhost:9000"}).status_code for path in ("/", "/api/model")} == {200}
+
+
+@pytest.mark.parametrize(
+    "limits",
+    [
+        {"inequalities": ["air > 0.8"], "base": None},
+        {"region": Region.around(np.linspace([2, 0.7], [2.3, 1], 20), [2, 0], [3, 1])},
+        {"shares": [["feed", "air"]], "lower": [0.1, 0.1], "upper": [0.9, 0.5], "base": None},
+    ],
+)
+def test_the_page_starts_at_a_feasible_case_and_says_when_it_is_not_the_base(twin, limits):
+    scene = Scene(replace(twin, space=replace(twin.space, **limits)))
+    assert scene.twin.space.feasible(np.array([scene.base])).all()
+    assert scene.base_name.startswith("a feasible case near")
 
 
 def test_the_secret_reaches_the_browser_through_a_private_file(serve, twin, monkeypatch):

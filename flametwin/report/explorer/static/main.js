@@ -24,7 +24,8 @@ async function loadModel() {
   document.title = `${model.title}${model.mock ? " (mock data)" : ""}: flametwin explorer`;
   $("mock").hidden = !model.mock;
   const named = version === null ? name : `${name}, version ${version}`;
-  $("about").textContent = [`Model ${named}`, `${model.mesh.nodes.toLocaleString("en")} nodes`, model.accuracy].filter(Boolean).join(" · ");
+  const facts = [`Model ${named}`, `${model.mesh.nodes.toLocaleString("en")} nodes`, model.accuracy];
+  $("about").textContent = facts.filter(Boolean).join(" · ");
   const rules = [...model.shares.map((group) => `${group.join(" + ")} = 1`), ...model.inequalities];
   $("rules").replaceChildren(...rules.map((rule) => element("li", {}, `Constraint: ${rule}`)));
   $("reset").title = `Go back to ${model.base}`;
@@ -101,6 +102,6 @@ async function followNews(wasLost = false) {
   setTimeout(followNews, NEWS_MS, lost);
 }
 
-$("reset").onclick = () => sliders.set(new Map());
+$("reset").onclick = () => sliders?.set(new Map());
 $("extrapolate").oninput = update;
 followNews();

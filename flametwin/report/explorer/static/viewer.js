@@ -91,9 +91,9 @@ export class Viewer {
     });
     const places = frame.extremes.map(({ value, at }, index) => {
       const place = mesh.axes.map((axis) => this.#coordinate(axis, at[axis])).join(", ");
-      return `${index ? "Greatest" : "Least"} ${this.#value(value)} at ${withUnit(`(${place})`, mesh.unit)}.`;
+      return `${index ? "greatest" : "least"} ${this.#value(value)} at ${withUnit(`(${place})`, mesh.unit)}`;
     });
-    $("extremes").textContent = places.join(" ");
+    $("extremes").textContent = places.length ? `In the whole domain: ${places.join(", ")}.` : "";
     this.#showScalars(frame);
     this.#showPointer();
   }
