@@ -62,6 +62,7 @@ def faults(twin: flametwin.Twin, tests: xr.Dataset) -> None:
         shown = []
         for label, readings in (
             ("sound", sound),
+            ("in °C", sound - 273.15),
             ("one missing", np.where(signs, np.nan, sound)),
             *((f"{size} K", sound + size * signs) for size in FAULTS),
         ):
@@ -72,8 +73,9 @@ def faults(twin: flametwin.Twin, tests: xr.Dataset) -> None:
             rms = np.sqrt(np.nansum(squares * weights) / np.sum(np.isfinite(squares) * weights))
             blamed = np.ones_like(flags) if label == "sound" else signs == 0
             right, wrong = (flags & ~blamed).any(axis=1).mean(), (flags & blamed).any(axis=1).mean()
-            shown.append(f"{label}: {rms:.1f} K, found {right:.0%}, blamed another {wrong:.1%}")
-        print(f"  {kind}: {'; '.join(shown)}")
+            refused = found["sensor_unfamiliar"].values.mean()
+            shown.append(f"{label}: {rms:.1f} K, found {right:.0%}, blamed another {wrong:.1%}, refused {refused:.0%}")
+        print(f"  {kind}: ", *shown, sep="\n    ")
 
 
 def cost(nodes: int, cases: int = 48) -> None:

@@ -17,6 +17,7 @@ from flametwin.surrogates.placement import within
 from flametwin.surrogates.sensing import ABSENT
 
 MOST_LABELS = 30
+TALLEST = 3  # height over width: labels need room
 LETTER = (6.2, 12)  # points: the room that one letter of a label takes
 
 
@@ -27,9 +28,10 @@ def places(twin: Twin, survey: dict[str, Any]) -> Figure:
     case = twin.predict(centre, extrapolate=True, only=[field]).isel(case=0)
     canvas = canvas_of(case)
     halves = [twin.atlas.spread(twin.sensing.gain(field, True, (level,) * len(rows)).half) for level in (ABSENT, 0)]
-    stacked = canvas.aspect < 0.5
-    height = 2 * (0.82 * WIDTH * canvas.aspect + 0.45) if stacked else min(4.4 * canvas.aspect, 7)
-    width = WIDTH if stacked else max(2 * height / canvas.aspect + 2, 6)
+    aspect = min(canvas.aspect, TALLEST)
+    stacked = aspect < 0.5
+    height = 2 * (0.82 * WIDTH * aspect + 0.45) if stacked else min(4.4 * aspect, 7)
+    width = WIDTH if stacked else max(2 * height / aspect + 2, 6)
     figure = Figure(figsize=(width, height + 1.1), layout="constrained")
     panels = figure.subplots(*((2, 1) if stacked else (1, 2)), sharex=True, sharey=True)
     titles = ("Without readings", f"With {len(rows)} reading{'s' * (len(rows) > 1)}")
@@ -38,15 +40,16 @@ def places(twin: Twin, survey: dict[str, Any]) -> Figure:
         image = canvas.show(axes, np.where(case[field].notnull(), half, np.nan), cmap="YlOrRd", vmin=0, vmax=top)
         axes.set(xlabel=canvas.labels[0], ylabel=canvas.labels[1], xlim=canvas.extent[:2], ylim=canvas.extent[2:])
         axes.set_title(title, loc="left")
-        axes.locator_params("x", nbins=2 if canvas.aspect > 3 else "auto")
         axes.label_outer()
     label = f"90 % interval of {field} (± {survey['unit']})".replace(" (± )", ", ±")
-    figure.colorbar(image, ax=panels, extend="max", aspect=30, pad=0.02).set_label(label, parse_math=False)
-    notes = [canvas.note]
+    figure.colorbar(image, ax=panels, aspect=30, pad=0.02).set_label(label, parse_math=False)
+    notes = [canvas.note or f"{canvas.labels[0][0]} is stretched" * (aspect < canvas.aspect)]
     if survey["regions"]:
         allowed = within(case["points"].values, twin.geometry.axes, survey["regions"])
-        canvas.show(panels[1], np.where(allowed, np.nan, 0.6), cmap="Greys", vmin=0, vmax=1, alpha=0.3)
-        notes.append("no new sensor may stand in the grey part")
+        canvas.show(panels[1], np.where(allowed, np.nan, 0.6), cmap="Blues", vmin=0, vmax=1, alpha=0.35)
+        notes.append("no new sensor may stand in the shaded part")
+    for axes in panels:
+        axes.set_box_aspect(aspect)
     shown = ["xyz".index(text[0]) for text in canvas.labels]
     spots = np.array([[*row["position"], 0, 0] for row in rows])[:, shown]
     old = np.array([row["installed"] for row in rows])

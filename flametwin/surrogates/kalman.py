@@ -70,6 +70,11 @@ class Observer:
         each, together = _scores(readings, self._precision)
         return each / self._limits[0], together / self._limits[1]
 
+    def without_offset(self, readings: Array, shared: Flags) -> Array:
+        """`readings` (row, sensor), less the likeliest offset that the sensors `shared` have in common."""
+        pull = self._precision @ shared
+        return np.asarray(readings - np.outer(readings @ pull / max(pull @ shared, 1e-300), shared))
+
     @property
     def detectable(self) -> Array:
         """(sensor,): the fault at which a sensor is flagged half of the time."""

@@ -35,16 +35,12 @@ class Verdict(NamedTuple):
     Attributes:
         fault: (case, sensor), set aside for disagreeing with the rest.
         conflict: (case,), the readings contradict the conditions, which were set aside.
-        excess: (case,), the disagreement that is left, where 1 is the most that chance explains.
+        unfamiliar: (case,), like no training case, or implying conditions outside the ranges.
     """
 
     fault: Flags
     conflict: Flags
-    excess: Array
-
-    @property
-    def unfamiliar(self) -> Flags:
-        return self.excess > UNFAMILIAR
+    unfamiliar: Flags
 
 
 class Reconstruction(NamedTuple):
@@ -67,7 +63,7 @@ class Sensing:
         """`readings` is (case, sensor), NaN where missing. Without `conditions`, each row needs a reading."""
         count, twin = len(readings), self.atlas.twin
         fault, excess = np.zeros(readings.shape, bool), np.zeros(count)
-        alone = np.full(count, conditions is None)
+        alone, outside = np.full(count, conditions is None), np.zeros(count, bool)
         surprise, scales = readings - self.members(True)[1], np.ones(readings.shape)
         prior: dict[str, Estimate] = {}
         if conditions is not None:
@@ -88,7 +84,7 @@ class Sensing:
             key, by_itself = tuple(levels[rows[0]].tolist()), bool(alone[rows[0]])
             known = surprise[np.ix_(rows, np.not_equal(key, ABSENT))]
             if by_itself:
-                used[rows] = self._conditions(key, known)
+                used[rows], outside[rows] = self._conditions(key, known)
             taught = self.layout.learnt and excess[rows[0]] <= 1  # a net is no guide to readings unlike its own
             own = [name for name in names if taught and name in twin.modelled]
             learnt = twin.estimates(Query(own, None if by_itself else used[rows], readings[rows])) if own else {}
@@ -104,7 +100,8 @@ class Sensing:
         for row in np.flatnonzero(excess > 1):
             for _, half in outputs.values():
                 half[row] *= excess[row]
-        return Reconstruction(outputs, used, Verdict(fault, alone & (conditions is not None), excess))
+        verdict = Verdict(fault, alone & (conditions is not None), outside | (excess > UNFAMILIAR))
+        return Reconstruction(outputs, used, verdict)
 
     @cached_property
     def members(self) -> Callable[[bool], tuple[Array, Array, Array]]:
@@ -158,13 +155,13 @@ class Sensing:
         return readings
 
     def _screen(self, surprise: Array, scales: Array, alone: bool) -> tuple[Flags, Array]:
-        """Set aside the worst sensor of a row until the rest agree, a third of them at most.
+        """Set aside the worst sensor of a row until the rest agree, a quarter of them at most.
 
-        Returns the faults, and the disagreement left. If no minority is to blame, none is set aside. Conditions
-        outvote one or two sensors.
+        Returns the faults, and the disagreement left, where 1 is the most that chance explains. If no minority
+        is to blame, none is set aside. Conditions outvote one or two sensors.
         """
         present = np.isfinite(surprise).sum(axis=1)
-        allowed = np.where((present < 3) & (not alone), present, present // 3)
+        allowed = np.where((present < 3) & (not alone), present, (present + 1) // 4)
         trial, active = surprise.copy(), np.arange(len(surprise))
         fault, excess = np.zeros(surprise.shape, bool), np.full(len(surprise), np.inf)
         for dropped in range(allowed.max(initial=0) + 1):
@@ -175,7 +172,22 @@ class Sensing:
             fault[rows], excess[rows] = np.isnan(trial[rows]) & ~np.isnan(surprise[rows]), found[better]
             trial[active, each.argmax(axis=1)] = np.nan
             active = active[(each.max(axis=1) > 1) & (allowed[active] > dropped)]
+        for row in np.flatnonzero(alone & (fault.sum(axis=1) > 1)):
+            if self._offset_explains(surprise[row]):
+                fault[row], excess[row] = (
+                    False,
+                    max(part.max() for part in self._disagreement(surprise[[row]], scales[[row]], alone)),
+                )
         return fault, excess
+
+    def _offset_explains(self, surprise: Array) -> bool:
+        """One offset in all thermocouples, as from °C given for K, is likelier than several faults."""
+        present = np.isfinite(surprise)
+        observer = self.observer(True, tuple(np.where(present, 0, ABSENT).tolist()))
+        shared = np.array([field == self.layout.fields[0] for field in self.layout.fields])[present]
+        return all(
+            part.max() <= 1 for part in observer.disagreement(observer.without_offset(surprise[None, present], shared))
+        )
 
     def _disagreement(self, surprise: Array, scales: Array, alone: bool) -> tuple[Array, Array]:
         levels, each, together = _levels(surprise, scales), np.zeros(surprise.shape), np.zeros(len(surprise))
@@ -204,24 +216,30 @@ class Sensing:
             change, shrunk = change[:, 0], shrunk[0]
         return prior.mean + change, np.multiply.outer(scale.astype(change.dtype), shrunk * self.atlas.twin.widths[name])
 
-    def _conditions(self, levels: Levels, surprise: Array) -> Array:
-        """The likeliest conditions behind readings. They shape a moving mesh, and the detail between anchors."""
-        known = self.atlas.ensemble.conditions
-        estimate = known.mean(axis=0) + surprise @ self._parameter_weights(levels)
-        return np.asarray(estimate.clip(known.min(axis=0), known.max(axis=0)))
+    def _conditions(self, levels: Levels, surprise: Array) -> tuple[Array, Flags]:
+        """The likeliest conditions behind readings, and whether they are surely outside the ranges.
+
+        They shape a moving mesh, and the detail between anchors.
+        """
+        known, space = self.atlas.ensemble.conditions, self.atlas.twin.space
+        gain = self._parameter_gain(levels)
+        estimate = known.mean(axis=0) + surprise @ gain.weights
+        slack = 2 * gain.half + np.subtract(space.upper, space.lower) / 10
+        outside = np.abs(estimate - estimate.clip(space.lower, space.upper)) > slack + 1e-9 * np.abs(estimate)
+        return estimate.clip(known.min(axis=0), known.max(axis=0)), np.asarray(outside.any(axis=1))
 
     @cached_property
-    def _parameter_weights(self) -> Callable[[Levels], Array]:
+    def _parameter_gain(self) -> Callable[[Levels], Gain]:
         known = self.atlas.ensemble.conditions
         sizes = 1 / np.where(np.ptp(known, axis=0) > 0, known.var(axis=0), np.inf)
         part = LowRank.of(known - known.mean(axis=0), sizes)
 
         @lru_cache(REMEMBERED)
-        def weights(levels: Levels) -> Array:
-            modes = part.modes()
-            return np.asarray(self.observer(True, levels).gain(part, modes, sizes).weights @ modes)
+        def gain(levels: Levels) -> Gain:
+            weights, half = self.observer(True, levels).gain(part, part.modes(), sizes)
+            return Gain(weights @ part.modes(), half)
 
-        return weights
+        return gain
 
 
 def _levels(surprise: Array, scales: Array) -> Indices:

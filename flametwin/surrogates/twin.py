@@ -266,8 +266,7 @@ class Twin:
                     values[solid] = np.nan
                 attrs = {"units": self.quantities[name].unit}
                 variables[name + suffix] = (("case", "node")[: values.ndim], values, attrs)
-        for flag in ("fault", "conflict", "unfamiliar") if verdict else ():
-            flags = getattr(verdict, flag)
+        for flag, flags in verdict._asdict().items() if verdict else ():
             variables[f"sensor_{flag}"] = (("case", "sensor")[: flags.ndim], flags, {"units": ""})
         # Building a Dataset takes longer than predicting a field, so the last one's form is filled again.
         form = tuple((name, values.shape) for name, (_, values, _) in variables.items())

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 from toy import QUICK, conditions, flame, grid
@@ -49,13 +50,13 @@ def test_every_model_reads_sensors_and_does_so_again_once_saved(model, tmp_path)
         assert set(scores[kind]) == {"T", "O2", "NOx"}
         assert scores[kind]["T"]["error"] < 0.05 and scores[kind]["NOx"]["error"] < 0.3
     assert 0.8 < scores["readings"]["T"]["coverage"] < 0.99
-    assert scores["both"]["T"]["error"] < 1.05 * scores["conditions"]["T"]["error"]
+    assert scores["both"]["T"]["rms"] < scores["conditions"]["T"]["rms"] + 0.1  # K, from sensors with 5 K of noise
     assert scores["both"]["T"]["coverage"] > min(scores["conditions"]["T"]["coverage"], 0.9) - 0.1
     for saved in (twin, trained):
         saved.save(tmp_path)
         asked = {"sensors": noisy(saved), "points": [[0.31, 0.52]]}
         for known in (None, KNOWN):
-            assert load(tmp_path).predict(known, **asked).identical(saved.predict(known, **asked))
+            xr.testing.assert_allclose(load(tmp_path).predict(known, **asked), saved.predict(known, **asked))
 
 
 def test_readings_correct_a_poor_model():

@@ -105,7 +105,7 @@ def test_impossible_placements_are_named(twin, options, message):
 
 def test_every_row_of_a_replay_says_what_became_of_it(twin, table):
     names = twin.layout.names
-    table.iloc[1, 0] = 3.5
+    table.iloc[1, 0] = 1.5
     table.iloc[2, 1] = np.nan
     table.iloc[3, 1:] = np.nan
     table.iloc[4, 3] += 400
