@@ -11,7 +11,7 @@ import numpy as np
 
 from flametwin.errors import FlametwinError, suggest
 from flametwin.surrogates.calibration import Calibration, calibrate, refit_on_folds
-from flametwin.surrogates.model import Model, Training
+from flametwin.surrogates.model import HeldOut, Model, Training
 from flametwin.surrogates.pod import Pod, PodOptions
 from flametwin.surrogates.quantity import Quantity
 from flametwin.surrogates.registry import entry
@@ -19,13 +19,17 @@ from flametwin.surrogates.registry import entry
 
 @dataclass(frozen=True)
 class Candidate:
-    """`rest` predicts what `model` does not; `calibrations` has every output that varies."""
+    """`rest` predicts what `model` does not; `calibrations` has every output that varies.
+
+    `held_out` is that of `model`.
+    """
 
     name: str
     settings: dict[str, Any]
     model: Model
     rest: Pod
     calibrations: dict[str, Calibration]
+    held_out: HeldOut
 
 
 def parse_options(name: str, kind: type[Any], given: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -71,7 +75,7 @@ def train(name: str, training: Training, given: Mapping[str, Any], quantities: M
         )
         for output in varying
     }
-    return Candidate(name, settings, model, rest, calibrations)
+    return Candidate(name, settings, model, rest, calibrations, held_out)
 
 
 def _fingerprint(training: Training, settings: dict[str, Any], quantities: Mapping[str, Quantity]) -> str:
