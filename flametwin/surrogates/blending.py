@@ -9,8 +9,9 @@ from threadpoolctl import ThreadpoolController
 
 from flametwin.space import Array
 from flametwin.surrogates.cases import Indices
-from flametwin.surrogates.kernels import DIRECTIONS, Features, Inputs, Scaling
-from flametwin.surrogates.process import Form, Search, Solution
+from flametwin.surrogates.kernels import DIRECTIONS, Inputs, Scaling, stacked
+from flametwin.surrogates.priors import UNWARPED, Form, sloped
+from flametwin.surrogates.process import Search, Solution
 from flametwin.surrogates.regression import Regression, Uncertainty
 
 SEARCH_CASES = 128  # covariances are learned from this many cases at most, and then applied to all
@@ -23,6 +24,8 @@ class Blend:
     """Learned from `targets` (case, target), and then good for any targets at the same conditions.
 
     Attributes:
+        rows: the cases that the covariances were learned from.
+        leader: the form of the member with the largest share.
         residuals: (case, case); times targets, it gives each case's error when that case is left out.
     """
 
@@ -32,7 +35,7 @@ class Blend:
         self.scaling = Scaling.of(conditions, np.zeros(0, np.intp) if groups is None else groups)
         inputs, cases = self.scaling(conditions, hints), len(conditions)
         rows = np.sort(np.random.default_rng(0).permutation(cases)[:SEARCH_CASES])
-        with _threads().limit(limits=1):  # threads only slow matrices this small
+        with one_thread():
             searches, thin = _members(inputs.rows(rows), self.scaling.straight, targets[rows])
             if len(rows) == cases:
                 solutions = [s.best for s in searches]
@@ -43,20 +46,20 @@ class Blend:
         shares = _shares(np.array([matrix @ targets for matrix in residuals]))
         kept = [i for i in np.argsort(-shares) if shares[i] >= LEAST_SHARE]
         self.shares = shares[kept] / shares[kept].sum()
+        self.inputs, self.rows, self.leader = inputs, rows, searches[kept[0]].form
         self.kernels, self.solutions = [searches[i].form.kernel for i in kept], [solutions[i] for i in kept]
         self.residuals = np.asarray(sum(w * residuals[i] for w, i in zip(self.shares, kept, strict=True)))
 
     def regression(self, targets: Array) -> Regression:
         members, first, mean = self.solutions, self.solutions[0], targets.mean(axis=0)
         weighted = list(zip(self.shares, members, strict=True))
-        known = Features(*map(np.array, zip(*(member.features for member in members), strict=True)))
         variances = 1 / first.precision.diagonal()
         uncertainty = Uncertainty.of(first.whiten, variances)
         return Regression(
             self.scaling,
             self.kernels,
             np.array([member.theta for member in members]),
-            list(known),
+            stacked([member.features for member in members]),
             np.array([share * member.duals(targets - mean) for share, member in weighted]),
             mean + sum(share * member.level for share, member in weighted) @ (targets - mean),
             uncertainty,
@@ -80,7 +83,7 @@ def _members(inputs: Inputs, straight: Array, targets: Array) -> tuple[list[Sear
     # A scalar, or a field that varies in one way only, lets a covariance fit its few values by chance.
     thin = first.evidence * len(targets) < THIN * parameters
     if thin:
-        forms = [forms[0], Form("matern52", freedom=0.25)]
+        forms = [forms[0], Form("matern52", freedom=0.25, warps=0.25), sloped(parameters, 0), UNWARPED]
     return [first, *(Search(form, inputs, straight, targets) for form in forms)], thin
 
 
@@ -100,6 +103,11 @@ def _shares(errors: Array) -> Array:
         found = nnls(np.vstack([root, np.ones(len(root))]), np.eye(len(root) + 1)[-1])[0]
         shares += found / found.sum()
     return shares / RESAMPLES
+
+
+def one_thread() -> Any:
+    """A context for matrices so small that threads only slow them."""
+    return _threads().limit(limits=1)
 
 
 @cache

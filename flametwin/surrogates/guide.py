@@ -6,7 +6,7 @@ hints: the leading POD coefficients of all low-fidelity outputs.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -41,12 +41,14 @@ class Guide:
         sizes: the RMS length of each output's coefficient vector.
         lift: from low- to high-fidelity nodes.
         unseen: the coefficients at the high-fidelity training cases, had the low fidelity not solved them.
+        unseen_refined: the same for each region of an output, (region, case, mode).
     """
 
     parts: dict[str, Reduced]
     sizes: dict[str, float]
     lift: Stencil
     unseen: dict[str, Array]
+    unseen_refined: dict[str, Array] = field(default_factory=dict)
 
     def coefficients(self, conditions: Array) -> dict[str, Array]:
         return {name: part.regression.predict(conditions)[0] for name, part in self.parts.items()}
@@ -58,9 +60,8 @@ class Guide:
         hints = np.hstack([own, *(other / np.sqrt(len(scaled)) for other in scaled.values())])
         return hints / 2, (np.arange(hints.shape[1]) >= own.shape[1]).astype(np.intp)
 
-    def add(self, link: Link, coefficients: Coefficients, remainder: Values) -> None:
-        """Add the driver's share to the `remainder` of a linked output, in place."""
+    def add(self, link: Link, refined: Array, remainder: Values) -> None:
+        """Add the driver's share, from its `refined` coefficients, to the `remainder` of a linked output, in place."""
         if link.gain.any():
-            source = self.parts[link.driver].expand(coefficients[link.driver]).mean
-            for row, values in enumerate(source):
+            for row, values in enumerate(self.parts[link.driver].expand(refined)):
                 remainder[row] += link.gain * (self.lift(values) if values.ndim else values)

@@ -4,10 +4,10 @@ Everything that is learned lies in one vector, `theta`, whose parts `layout` nam
 dimension on `theta` evaluates several covariances at once.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -156,3 +156,19 @@ KERNELS: dict[str, Callable[[Array], tuple[Array, Array]]] = {
     "matern52": _matern52,
     "rational": _rational,
 }
+
+
+def stacked(members: Sequence[Features]) -> list[Array]:
+    """The parts of several processes' features, each with a leading member axis."""
+    return [np.array(part) for part in zip(*members, strict=True)]
+
+
+def covariances(kernels: Sequence[str], new: Features, known: Features) -> Array:
+    """(member, new case, known case), from the `stacked` features of processes with these `kernels`."""
+    cross, start = squared_distances(new.position, known.position), 0
+    for kernel, run in groupby(kernels):
+        start = (members := slice(start, start + len(list(run)))).stop
+        cross[members] = KERNELS[kernel](cross[members])[0]
+    cross *= new.amplitude * known.amplitude.mT
+    cross += new.trend @ known.trend.mT
+    return cross

@@ -9,7 +9,7 @@ from flametwin.surrogates.basis import pod_coefficients
 from flametwin.surrogates.blending import Blend
 from flametwin.surrogates.cases import Cases, Indices, Values, blocks
 from flametwin.surrogates.gains import Gains
-from flametwin.surrogates.guide import Coefficients, Guide, Link
+from flametwin.surrogates.guide import Guide, Link
 from flametwin.surrogates.interpolation import Locator
 from flametwin.surrogates.reduced import Reduced
 from flametwin.surrogates.regression import Regression
@@ -22,16 +22,18 @@ def make_guide(parts: dict[str, Reduced], low: Cases, cases: Cases) -> Guide:
     axes = min(low.points.shape[1], cases.points.shape[1])
     lift = Locator(low.points[:, :axes]).spread(cases.points[:, :axes])
     parts = {name: part for name, part in parts.items() if len(part.basis.modes)}
-    partners, sizes, unseen = cases.partners(low), {}, {}
+    partners, sizes, unseen, refined = cases.partners(low), {}, {}, {}
     for name, part in parts.items():
         regression = part.regression
         sizes[name] = float(np.sqrt(regression.predict(low.conditions)[0].var(axis=0).sum())) or 1.0
         predicted = regression.predict(cases.conditions)[0]
         unseen[name] = np.where(partners[:, None] < 0, predicted, regression.left_out[partners])
-    return Guide(parts, sizes, lift, unseen)
+        by_region = part.refine(predicted, cases.conditions)
+        refined[name] = np.where(partners[:, None] < 0, by_region, part.left_out_coefficients[:, partners])
+    return Guide(parts, sizes, lift, unseen, refined)
 
 
-def link(guide: Guide, cases: Cases, name: str, modes: int) -> tuple[Reduced, Link | None]:
+def link(guide: Guide, cases: Cases, name: str, modes: int, effort: int) -> tuple[Reduced, Link | None]:
     """The remainder and the link of one output; or the output alone, if that does better when left out."""
     values = cases.values(name)
     flat, weights = values.reshape(len(cases), -1), cases.weights if values.ndim == 2 else np.ones(1)
@@ -39,10 +41,10 @@ def link(guide: Guide, cases: Cases, name: str, modes: int) -> tuple[Reduced, Li
     alone = Blend(cases.conditions, plain)
     trial = _Trial(guide, cases.conditions, name, values, weights)
     if trial.squared_error >= trial.weighted_sum((alone.residuals @ trial.target) ** 2):
-        return Reduced.of(alone, values, plain), None
+        return Reduced.of(alone, values, plain, weights, effort), None
     remainder, gain = trial.subtract(flat)
     coefficients = pod_coefficients(remainder, weights)[:, :modes]
-    part = Reduced.of(trial.blend, remainder.reshape(values.shape), coefficients)
+    part = Reduced.of(trial.blend, remainder.reshape(values.shape), coefficients, weights, effort)
     left_out = part.regression.left_out + trial.unseen_shift(part.regression)
     part = replace(part, regression=replace(part.regression, left_out=left_out))
     return part, Link(trial.driver, gain.reshape(values.shape[1:]), trial.gains.optimism)
@@ -60,11 +62,11 @@ class _Trial:
         self.weight = weights[self.sample] / weights[self.sample].sum()
         centring = np.eye(len(values)) - 1 / len(values)
         fits = {
-            driver: Gains(centring, self._source(driver, self.seen), self.target, self.weight)
+            driver: Gains(centring, self._source(driver), self.target, self.weight)
             for driver in ([name] if name in guide.parts else guide.parts)
         }
         self.driver = min(fits, key=lambda driver: fits[driver].misfit)
-        source = self._source(self.driver, self.seen)
+        source = self._source(self.driver)
         rough = pod_coefficients(self.target - fits[self.driver].mean * source, self.weight)
         self.blend = Blend(conditions, rough, *guide.hints(self.driver, self.seen))
         self.gains = Gains(self.blend.residuals, source, self.target, self.weight)
@@ -72,7 +74,7 @@ class _Trial:
         remainder = self.target - gain * source
         # A new condition has no low-fidelity solution: judge the link by what the guide would have predicted.
         errors = self.blend.residuals @ remainder - self.unseen_shift(self.blend.regression(remainder))
-        errors += gain * (source - self._source(self.driver, guide.unseen))
+        errors += gain * (source - self._source(self.driver, unseen=True))
         self.squared_error = self.weighted_sum((self.gains.optimism[:, None] * errors) ** 2)
 
     def weighted_sum(self, squares: Array) -> float:
@@ -86,7 +88,7 @@ class _Trial:
 
     def subtract(self, values: Values) -> tuple[Values, Values]:
         """The remainder of `values` (case, node), and the gain at every node."""
-        source = self._expand(self.driver, self.seen)
+        source = self._expand(self.driver)
         if source is None:
             return values, np.zeros_like(values[0])
         remainder, gain = np.empty_like(values), np.empty_like(values[0])
@@ -96,14 +98,16 @@ class _Trial:
             remainder[:, block] = values[:, block] - gain[block] * lifted
         return remainder, gain
 
-    def _expand(self, driver: str, coefficients: Coefficients) -> Values | None:
+    def _expand(self, driver: str, unseen: bool = False) -> Values | None:
         """None where a field would drive a scalar, or the reverse: it then gives hints alone."""
         part = self.guide.parts[driver]
-        return part.expand(coefficients[driver]).mean if bool(part.shape) == self.is_field else None
+        if bool(part.shape) != self.is_field:
+            return None
+        return part.expand(self.guide.unseen_refined[driver]) if unseen else part.predict(self.conditions).mean
 
     def _lift(self, source: Values, nodes: Indices | slice) -> Values:
         return self.guide.lift.at(nodes)(source) if self.is_field else source[:, None]
 
-    def _source(self, driver: str, coefficients: Coefficients) -> Array:
-        source = self._expand(driver, coefficients)
+    def _source(self, driver: str, unseen: bool = False) -> Array:
+        source = self._expand(driver, unseen)
         return 0 * self.target if source is None else self._lift(source, self.sample).astype(float)

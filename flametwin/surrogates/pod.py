@@ -55,12 +55,15 @@ class Pod:
         def modes(name: str) -> int:
             return min(options.modes, _room(training, name))
 
+        def effort(name: str) -> int:
+            return 3 if name == cases.fields[0] else 1
+
         def report(label: str) -> None:
             training.progress(next(steps), len(low_names) + len(names), f"pod: {label}")
 
         def alone(cases: Cases, name: str) -> Reduced:
             weights = cases.weights if name in cases.fields else None
-            part = Reduced.fit(cases.conditions, cases.values(name), weights, modes(name))
+            part = Reduced.fit(cases.conditions, cases.values(name), weights, modes(name), effort(name))
             report(f"low-fidelity {name}" if cases is low else name)
             return part
 
@@ -72,7 +75,7 @@ class Pod:
         parts = {}
         links: dict[str, Link] = {}
         for name in names:
-            parts[name], found = link(guide, cases, name, modes(name))
+            parts[name], found = link(guide, cases, name, modes(name), effort(name))
             links |= {name: found} if found else {}
             report(name)
         return cls(parts, guide if links else None, links)
@@ -96,7 +99,7 @@ class Pod:
             for name in linked:
                 link = self.links[name]
                 remainder, scale = self.parts[name].predict(conditions, self.guide.hints(link.driver, low)[0])
-                self.guide.add(link, low, remainder)
+                self.guide.add(link, self.guide.parts[link.driver].refine(low[link.driver], conditions), remainder)
                 found[name] = Estimate(remainder, scale)
         return found
 
@@ -104,7 +107,7 @@ class Pod:
         def estimate(name: str) -> Estimate:
             values, scale = self.parts[name].left_out()
             if self.guide and (link := self.links.get(name)):
-                self.guide.add(link, self.guide.unseen, values)
+                self.guide.add(link, self.guide.unseen_refined[link.driver], values)
                 for row, (true, optimism) in enumerate(zip(training.cases.values(name), link.optimism, strict=True)):
                     values[row] = true + optimism * (values[row] - true)
             return Estimate(values, scale)

@@ -1,38 +1,19 @@
 """One Gaussian process for many targets, with its covariance learned by restricted maximum likelihood."""
 
-from typing import NamedTuple
-
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtri
+from scipy.linalg.lapack import dposv, dpotrf, dtrtri
 
 from flametwin.space import Array
-from flametwin.surrogates.cases import Indices
-from flametwin.surrogates.kernels import (
-    DIRECTIONS,
-    KERNELS,
-    Inputs,
-    features,
-    layout_of,
-    squared_distances,
-    warp,
-)
+from flametwin.surrogates.kernels import KERNELS, Inputs, features, squared_distances
+from flametwin.surrogates.priors import Form, Prior
 
 JITTER = 1e-12
 STEPS = 30
 FOLDS = 4
+NUDGE = 1e-6
 GAIN = 5e-4  # a step that adds less to the log posterior, for each case and target, is the last
 EVIDENCE = 8  # the most independent targets that a field counts as
 CURVATURE_TARGETS = 12  # the hardest targets alone give the curvature of the likelihood
-
-
-class Form(NamedTuple):
-    """A process's kernel, the optional parts of its covariance, and how far its priors let those stray."""
-
-    kernel: str
-    directions: int = 0
-    bend: bool = False
-    trend_growth: float = 0.0
-    freedom: float = 1.0
 
 
 class Solution:
@@ -68,26 +49,62 @@ class Solution:
         return np.asarray(self.precision / self.precision.diagonal()[:, None])
 
 
+class Changes:
+    """The derivatives of a solution's covariance, toward each row of `nudged`. The last alone changes the noise.
+
+    Each is a (case, case) matrix. The parts of low rank are never formed.
+    """
+
+    def __init__(self, solution: Solution, nudged: Array, inputs: Inputs) -> None:
+        self.solution, (position, _, amplitude) = solution, solution.features
+        moved, self.trend, grown = (
+            (new - old) / NUDGE for new, old in zip(features(nudged, inputs), solution.features, strict=True)
+        )
+        self.growth, self.noise = grown / amplitude, np.exp(solution.theta[-1])
+        cases, columns = position.shape
+        self.half = (moved.reshape(-1, columns) @ -position.T).reshape(-1, cases, cases)
+        self.half -= self.half.diagonal(axis1=1, axis2=2).copy()[..., None]
+        self.half *= 2 * solution.slope
+
+    def times(self, vectors: Array) -> Array:
+        """(derivative, case, any) for `vectors` (case, any)."""
+        local, trend = self.solution.local, self.solution.features.trend
+        product = self.half @ vectors
+        product += self.half.mT @ vectors
+        product += self.trend @ (trend.T @ vectors) + trend @ (self.trend.mT @ vectors)
+        product += self.growth * (local @ vectors) + local @ (self.growth * vectors)
+        product[-1] += self.noise * vectors
+        return np.asarray(product)
+
+    def against(self, matrix: Array) -> Array:
+        """(derivative,): the trace of each product with a symmetric `matrix`."""
+        local, trend, count = self.solution.local, self.solution.features.trend, len(self.half)
+        half = self.half.reshape(count, -1) @ matrix.ravel() + self.trend.reshape(count, -1) @ (matrix @ trend).ravel()
+        traces = 2 * (half + self.growth[..., 0] @ (local * matrix).sum(axis=1))
+        traces[-1] += self.noise * matrix.trace()
+        return np.asarray(traces)
+
+
 class Search:
     """The most probable `theta`, by damped Newton steps on the average information of the likelihood.
 
     Attributes:
-        best: the solution at that `theta`.
+        best: the solution at that `theta`, which is the prior's `point`.
         evidence: how many independent targets the likelihood counts; 0 if the targets never vary.
     """
 
-    def __init__(self, form: Form, inputs: Inputs, straight: Array, targets: Array) -> None:
-        self.form, self.inputs, self.straight, self.parts = form, inputs, straight, layout_of(inputs)
+    def __init__(self, form: Form, inputs: Inputs, straight: Array, targets: Array, gain: float = GAIN) -> None:
+        self.form, self.inputs, self.straight = form, inputs, straight
         centred = targets - targets.mean(axis=0)
         self.targets = centred / (np.linalg.norm(centred) or 1)
-        self.centre, self.free, self.prior = _prior(form, inputs, straight)
-        self.best = Solution(form.kernel, self._start(), inputs)
+        self.prior = Prior(form, inputs, straight, self.targets)
+        self.point, self.best = self.prior.start, self._solve(self.prior.start)
         self.evidence = 0.0
         if self.targets.any():
             # The modes of a field are not independent draws; count those that are hard to predict.
             white = self.best.root @ self.targets
             self.evidence = min(float(np.sum(white**2) ** 2 / np.sum((white.T @ white) ** 2)), EVIDENCE)
-            self._descend()
+            self._descend(gain * max(self.evidence * len(targets), 50))
 
     def refitted_residuals(self) -> Array:
         """`best.residuals`, but each case's row comes from a `theta` that was learned without its fold."""
@@ -95,7 +112,7 @@ class Search:
         residuals = np.empty((len(order), len(order)))
         for fold in np.array_split(order, min(FOLDS, len(order))):
             rest = np.setdiff1d(order, fold)
-            theta = Search(self.form, self.inputs.rows(rest), self.straight, self.targets[rest]).best.theta
+            theta = Search(self.form, self.inputs.rows(rest), self.straight, self.targets[rest], 4 * GAIN).best.theta
             residuals[fold] = Solution(self.form.kernel, theta, self.inputs).residuals[fold]
         return residuals
 
@@ -104,84 +121,57 @@ class Search:
         residuals, precision = self.best.residuals, self.best.precision
         if not self.evidence:
             return residuals
-        derivatives = self._derivatives()
-        change = -precision @ derivatives @ precision
+        changes = self._changes()
+        change = -precision @ changes.times(precision)
         own, own_change = precision.diagonal(), change.diagonal(axis1=1, axis2=2)
-        moves = (change - residuals * own_change[..., None]) / own[:, None]
         errors = residuals @ self.targets
         variance = np.sum((self.best.root @ self.targets) ** 2) / (len(own) - 1)
-        misfit = own_change * (errors**2).sum(axis=1) + 2 * own * (moves * (errors @ self.targets.T)).sum(axis=2)
+        misfit = 2 * np.einsum("pij,ij->pi", change, errors @ self.targets.T) - own_change * (errors**2).sum(axis=1)
         pull = self.evidence / 2 * (misfit / variance - own_change / own)
-        shifts = np.linalg.solve(self._newton(derivatives)[1], pull)
+        shifts = np.linalg.solve(self._newton(changes)[1], pull)
         shifts /= np.maximum(1, np.abs(shifts).max(axis=0) / 1.5)
-        return np.asarray(residuals + np.einsum("pi,pij->ij", shifts, moves))
+        moved = np.einsum("pi,pij->ij", shifts, change) / own[:, None]
+        return np.asarray(residuals + moved - residuals * moved.diagonal()[:, None])
 
-    def _start(self) -> Array:
-        """The prior's centre, with some noise, and the directions in which a linear fit changes most."""
-        theta = self.centre.copy()
-        theta[-1] = -9
-        if count := self.form.directions:
-            warped = warp(self.inputs, theta[self.parts["curvature"]])
-            warped -= warped.mean(axis=0)
-            slopes = np.linalg.solve(warped.T @ warped + 0.01 * np.eye(warped.shape[1]), warped.T @ self.targets)
-            energy, axes = np.linalg.eigh(slopes @ slopes.T)
-            sizes = np.sqrt(np.maximum(energy / (energy[-1] or 1), 0.01))
-            theta[self.parts["directions"]].reshape(-1, DIRECTIONS)[:, :count] = (axes * sizes)[:, -count:]
-        return theta
+    def _solve(self, point: Array) -> Solution:
+        return Solution(self.form.kernel, self.prior.theta(point), self.inputs)
 
-    def _cost(self, solution: Solution) -> float:
+    def _cost(self, solution: Solution, point: Array) -> float:
         misfit = (len(self.targets) - 1) * np.log(np.sum((solution.root @ self.targets) ** 2))
-        offset = (solution.theta - self.centre)[self.free]
-        return float(self.evidence * (misfit + solution.log_determinant) + offset @ self.prior @ offset) / 2
+        return float(self.evidence * (misfit + solution.log_determinant) + self.prior.precision @ point**2) / 2
 
-    def _descend(self) -> None:
-        cost, damping, reach = self._cost(self.best), 0.1, 1.0
+    def _descend(self, least_gain: float) -> None:
+        cost, damping, reach = self._cost(self.best, self.point), 0.1, 1.0
         for _ in range(STEPS):
-            gradient, curvature = self._newton(self._derivatives())
+            gradient, curvature = self._newton(self._changes())
             for _ in range(8):
-                step = np.linalg.solve(curvature + damping * np.eye(len(gradient)), gradient)
-                theta = self.best.theta.copy()
+                step = dposv(curvature + damping * np.eye(len(gradient)), gradient)[1]
                 step /= max(1, np.abs(step).max() / reach)
-                theta[self.free] -= step
-                trial = Solution(self.form.kernel, theta, self.inputs)
-                if (gain := cost - self._cost(trial)) > 0:
+                trial = self._solve(point := self.point - step)
+                if (gain := cost - self._cost(trial, point)) > 0:
                     break
                 damping, reach = 8 * damping + 0.5, max(np.abs(step).max() / 3, 1e-9)
             else:
                 return
-            self.best, cost, damping, reach = trial, cost - gain, damping / 4, min(2 * reach, 2)
-            if gain < GAIN * max(self.evidence * len(self.targets), 50):
+            self.point, self.best, cost, damping, reach = point, trial, cost - gain, damping / 4, min(2 * reach, 2)
+            if gain < least_gain:
                 return
 
-    def _derivatives(self) -> Array:
-        """(free, case, case): how the covariance changes with each free part of `theta`."""
-        best, step = self.best, 1e-6
-        moved = np.tile(best.theta, (len(self.free), 1))
-        moved[np.arange(len(self.free)), self.free] += step
-        position, trend, amplitude = best.features
-        d_position, d_trend, d_amplitude = (
-            (new - old) / step for new, old in zip(features(moved, self.inputs), best.features, strict=True)
-        )
-        half = (d_position * position).sum(axis=2, keepdims=True) - d_position @ position.T
-        half *= 2 * best.slope
-        half += d_trend @ trend.T
-        half += d_amplitude / amplitude * best.local
-        derivatives = half + half.mT
-        derivatives[-1] = np.exp(best.theta[-1]) * np.eye(len(position))
-        return np.asarray(derivatives)
+    def _changes(self) -> Changes:
+        return Changes(self.best, self.prior.theta(self.point + NUDGE * np.eye(len(self.point))), self.inputs)
 
-    def _newton(self, derivatives: Array) -> tuple[Array, Array]:
+    def _newton(self, changes: Changes) -> tuple[Array, Array]:
         """The gradient and the curvature of `_cost`."""
-        best, count, freedom = self.best, len(derivatives), len(self.targets) - 1
+        best, precision, freedom = self.best, self.prior.precision, len(self.targets) - 1
         white = best.root @ self.targets
         duals, misfits = best.root.T @ white, (white**2).sum(axis=0)
-        slope = derivatives.reshape(count, -1) @ (best.precision - freedom / misfits.sum() * duals @ duals.T).ravel()
+        slope = changes.against(best.precision - freedom / misfits.sum() * duals @ duals.T)
         hard = np.argsort(misfits)[-CURVATURE_TARGETS:]
-        effects = (best.root @ (derivatives @ duals[:, hard])).reshape(count, -1) / np.sqrt(misfits[hard].sum())
-        along = effects @ white[:, hard].ravel() / np.sqrt(misfits[hard].sum())
-        information = freedom * (effects @ effects.T - np.outer(along, along))
-        offset = (best.theta - self.centre)[self.free]
-        return self.evidence / 2 * slope + self.prior @ offset, self.evidence / 2 * information + self.prior
+        size = np.sqrt(misfits[hard].sum())
+        effects = (best.root @ changes.times(duals[:, hard] / size)).reshape(len(precision), -1)
+        along = effects @ white[:, hard].ravel() / size
+        information = self.evidence / 2 * freedom * (effects @ effects.T - np.outer(along, along))
+        return self.evidence / 2 * slope + precision * self.point, information + np.diag(precision)
 
 
 def _cholesky(covariance: Array, noise: float) -> Array:
@@ -192,35 +182,3 @@ def _cholesky(covariance: Array, noise: float) -> Array:
         if not failed:
             return np.asarray(factor)
     raise np.linalg.LinAlgError("the covariance is not positive definite")
-
-
-def _prior(form: Form, inputs: Inputs, straight: Array) -> tuple[Array, Indices, Array]:
-    """The centre of `theta`, which of its entries are learned, and the inverse covariance of those."""
-    parts, parameters = layout_of(inputs), len(straight)
-    used = np.tile(np.arange(DIRECTIONS) < form.directions, parameters)
-    beliefs = {
-        "length": (np.log(parameters) / 2 + (1.5 if form.directions else 0), 1.2 * form.freedom),
-        "curvature": (_even_curvature(inputs, straight), form.freedom + straight / 2),
-        "bend": (0, 0.5 * form.bend),
-        "growth": (0, 0.7 * form.freedom),
-        "directions": (0, 1.5 * form.freedom * used),
-        "hint_length": (-0.5, 1.5),
-        "hint_trend": (1, 1.5),
-        "trend_growth": (form.trend_growth, 0),
-        "trend": (0.5, 1.5),
-        "noise": (-15, 4),
-    }
-    centre, spread = np.zeros((2, parts["noise"].stop))
-    for name, where in parts.items():
-        centre[where], spread[where] = beliefs[name]
-    covariance = np.diag(spread**2)
-    covariance[parts["length"], parts["length"]] += 1  # the lengths may also all grow or shrink together
-    free = np.flatnonzero(spread)
-    return centre, free, np.linalg.inv(covariance[np.ix_(free, free)])
-
-
-def _even_curvature(inputs: Inputs, straight: Array) -> Array:
-    """(parameter,): the warp, from logarithmic to straight, that best centres the cases in their range."""
-    trials = np.linspace(0, 1, 9)[:, None] * straight
-    lopsided = np.abs(warp(inputs, trials[:, None]).mean(axis=1))
-    return np.asarray(np.take_along_axis(trials, lopsided.argmin(axis=0)[None], axis=0)[0])

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from flametwin.space import Array
-from flametwin.surrogates.kernels import KERNELS, Features, Scaling, features, squared_distances
+from flametwin.surrogates.kernels import Features, Scaling, covariances, features
 
 BATCH = 2**20  # conditions × training cases that are worked on at a time
 
@@ -71,12 +71,8 @@ class Regression:
                 *(self.predict(conditions[r], None if hints is None else hints[r]) for r in runs), strict=True
             )
             return np.concatenate(means), np.concatenate(scales)
-        new, known = features(self.thetas, self.scaling(conditions, hints)), Features(*self.known)
-        cross = squared_distances(new.position, known.position)
-        for member, kernel in enumerate(self.kernels):
-            cross[member] = KERNELS[kernel](cross[member])[0]
-        cross *= new.amplitude * known.amplitude.mT
-        cross += new.trend @ known.trend.mT
+        new = features(self.thetas, self.scaling(conditions, hints))
+        cross = covariances(self.kernels, new, Features(*self.known))
         own = new.amplitude[0, :, 0] ** 2 + (new.trend[0] ** 2).sum(axis=1) + np.exp(self.thetas[0, -1])
         scale = self.uncertainty.scale(self.uncertainty.variance(own, cross[0]))
         return self.level + (cross @ self.duals).sum(axis=0), scale

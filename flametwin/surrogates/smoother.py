@@ -6,7 +6,8 @@ from threadpoolctl import threadpool_limits
 from flametwin.space import Array
 from flametwin.surrogates.blending import SEARCH_CASES
 from flametwin.surrogates.kernels import KERNELS, Scaling, features, squared_distances
-from flametwin.surrogates.process import Form, Search, Solution
+from flametwin.surrogates.priors import Form
+from flametwin.surrogates.process import Search, Solution
 
 FORM = Form("matern52", directions=2)
 MODES = 24

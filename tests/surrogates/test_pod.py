@@ -10,7 +10,8 @@ from flametwin.dataset import snapshots, with_role
 from flametwin.surrogates import fit, load, process
 from flametwin.surrogates.basis import decompose
 from flametwin.surrogates.kernels import KERNELS, Scaling
-from flametwin.surrogates.process import Form, Search, Solution
+from flametwin.surrogates.priors import Form
+from flametwin.surrogates.process import Search, Solution
 from flametwin.surrogates.regression import Regression
 from flametwin.surrogates.validation import score
 
@@ -26,6 +27,10 @@ def sweep(field, low, high, cases, seed=0):
 def scored(data, train, name="T"):
     twin = fit(data.isel(case=slice(train)), "pod")
     return twin, score(twin, data.isel(case=slice(train, None)))["fields"][name]
+
+
+def cost(search, point):
+    return search._cost(search._solve(point), point)
 
 
 @given(st.integers(3, 12), st.integers(1, 30), st.integers(0, 99))
@@ -46,9 +51,9 @@ def test_the_gradient_and_the_left_out_errors_match_brute_force(kernel, monkeypa
     scaling = Scaling.of(at, np.array([0, 1]))
     inputs = scaling(at, hints)
     search = Search(Form(kernel, directions=2, bend=True, trend_growth=1), inputs, scaling.straight, targets)
-    best, steps = search.best, 1e-5 * np.eye(len(search.centre))[search.free]
-    costs = [[search._cost(Solution(kernel, best.theta + s * step, inputs)) for step in steps] for s in (1, -1)]
-    gradient = search._newton(search._derivatives())[0]
+    best, steps = search.best, 1e-5 * np.eye(len(search.point))
+    costs = [[cost(search, search.point + sign * step) for step in steps] for sign in (1, -1)]
+    gradient = search._newton(search._changes())[0]
     np.testing.assert_allclose(gradient, np.subtract(*costs) / 2e-5, rtol=1e-3, atol=1e-3)
     others = Solution(kernel, best.theta, inputs.rows(np.arange(1, 10)))
     cross = (best.local + best.features.trend @ best.features.trend.T)[0, 1:]
@@ -86,7 +91,7 @@ def test_the_search_leaves_its_start_when_the_likelihood_is_steep():
     values = np.tanh((X - 0.45 * at[:, :1] * at[:, 1:2] ** 2 * at[:, 2:3] / (at[:, 3:4] * at[:, 4:5] ** 0.5)) / 0.05)
     scaling, targets = Scaling.of(at, np.zeros(0, int)), decompose(at[:, 6:] * values + 0.6 * at[:, 5:6] * X)[1]
     search = Search(Form("matern52", directions=3), scaling(at), scaling.straight, targets)
-    assert search._cost(search.best) < search._cost(Solution("matern52", search._start(), search.inputs)) - 50
+    assert cost(search, search.point) < cost(search, search.prior.start) - 50
 
 
 def test_a_parameter_that_spans_decades_needs_no_setting():
