@@ -80,7 +80,7 @@ class Front:
 
 @dataclass
 class Optimization:
-    """A front for each swept value. `units` covers the parameters and the outputs."""
+    """A front for each swept value. `units` covers parameters and outputs. `cases` are the training cases."""
 
     objectives: Senses
     constraints: list[str]
@@ -89,6 +89,7 @@ class Optimization:
     model: str
     mock: bool
     warnings: list[str] = field(default_factory=list)
+    cases: list[Numbers] = field(default_factory=list)
     fidelity: str = ""
 
     def gains(self, front: Front) -> Numbers:

@@ -10,6 +10,7 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 from flametwin.analysis.fronts import Numbers, Senses
 from flametwin.errors import FlametwinError, suggest
 from flametwin.expressions import Expression
+from flametwin.names import RESERVED
 from flametwin.schema import Formula, Label, Name, Section, explain
 
 Reduction = Literal["mean", "std", "min", "max", "integral"]
@@ -83,8 +84,8 @@ class Goal(Section):
         if len(self.fixed) + len(self.sweep) >= len(parameters):
             raise FlametwinError("fixed and sweep hold every parameter; leave one free to search")
         for name, statistic in self.statistics.items():
-            if name in {*parameters, *scalars, *fields}:
-                raise FlametwinError(f"statistics.{name} has the name of a parameter, scalar or field; rename it")
+            if name in {*parameters, *scalars, *fields, *RESERVED}:
+                raise FlametwinError(f"statistics.{name} has a name that is taken; call it something else")
             require_outputs(f"statistics.{name}", sorted(statistic.names), [*fields, *parameters, *"xyz"], ())
         read = [name for rule in self.constraints for name in Expression(rule).names]
         for key, names in (("minimize", self.minimize), ("maximize", self.maximize), ("constraints", read)):

@@ -13,7 +13,7 @@ from flametwin.analysis.domain import Domain, Rule, covered
 from flametwin.analysis.fronts import Front, Numbers, Optimization, Point, label_of
 from flametwin.analysis.goal import Goal
 from flametwin.analysis.nsga import Population, evolve
-from flametwin.analysis.response import Bands, Data, Response, warnings_of
+from flametwin.analysis.response import Bands, Data, Response, values_in, warnings_of
 from flametwin.errors import FlametwinError
 from flametwin.region import Region
 from flametwin.sampling.adaptive import success_chance
@@ -70,10 +70,12 @@ class Search:
         self.region = region and replace(region, **as_arrays)
 
     def run(self) -> Optimization:
-        goal, twin = self.goal, self.response.twin
+        goal, response, twin = self.goal, self.response, self.response.twin
         fronts = [self.front(swept) for swept in goal.sweeps]
-        mock, warnings = bool(twin.attrs.get("mock")), warnings_of(self.response.errors)
-        return Optimization(goal.objectives, goal.constraints, self.response.units, fronts, twin.name, mock, warnings)
+        mock, warnings = bool(twin.attrs.get("mock")), warnings_of(response.errors)
+        rows = [] if response.solved is None else values_in(response.solved, list(goal.objectives)).tolist()
+        cases = [dict(zip(goal.objectives, row, strict=True)) for row in rows]
+        return Optimization(goal.objectives, goal.constraints, response.units, fronts, twin.name, mock, warnings, cases)
 
     def base(self, swept: Numbers) -> Point:
         """The base case, with the held parameters at their values."""

@@ -90,7 +90,7 @@ class Response:
         """
         self._anchors = None
         among = self._closeness(conditions, conditions) + 1e-6 * np.eye(len(conditions))
-        self._anchors = conditions, np.linalg.solve(among, values - self(conditions).mean)
+        self._anchors = conditions, np.linalg.solve(among, values - self(conditions).mean).astype(float)
 
     def _closeness(self, conditions: Array, others: Array) -> Array:
         """A Matérn 3/2 kernel."""
@@ -139,7 +139,7 @@ def _shift(predicted: xr.Dataset, name: str, statistic: Statistic) -> Array:
     for field in fields_of(statistic, predicted) & Expression(statistic.of).names:
         values, upper = predicted[field], predicted[f"{field}_upper"]
         above = values >= values.mean("node") if statistic.statistic == "std" else True
-        moved[field] = xr.where(above, upper, predicted[f"{field}_lower"])
+        moved[field] = upper.where(above, predicted[f"{field}_lower"])
     return np.abs(reduce(predicted.assign(moved), name, statistic) - reduce(predicted, name, statistic))
 
 

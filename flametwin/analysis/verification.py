@@ -55,9 +55,10 @@ class Evidence:
         """Write the trials, and what they show, into the front."""
         if self.base:
             front.solved_base, front.trials, front.verified = self.base, self.trials, self.best
-            front.verdict = self._verdict()
+            front.verdict = self.verdict
 
-    def _verdict(self) -> str:
+    @property
+    def verdict(self) -> str:
         if self.base and not self.base.solved:
             return f"Not verified: the base case, {self.base.case}, is {self.base.state}, so no gain can be measured."
         if not (best := self.best):

@@ -42,4 +42,5 @@ class Optimizing(StudyFolder):
         with recording(study):
             from flametwin.flows.optimize import optimize
 
-            return optimize(str(self.folder), verify, launcher=launcher, cold=cold, **given)
+            found: Optimization = optimize(str(self.folder), verify, launcher=launcher, cold=cold, **given)
+        return found

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from flametwin.analysis.fronts import Front, Optimization
-from flametwin.cli.common import MOCK, Folder, open_study, print_table
-from flametwin.cli.study import Cold, Launcher, _detachable
+from flametwin.cli.common import MOCK, Folder, detachable, open_study, print_table
+from flametwin.cli.study import Cold, Launcher
 from flametwin.errors import FlametwinError
 from flametwin.wording import number
 
@@ -31,7 +31,7 @@ def optimize(
     for name in (name for name, values in held.items() if len(values) > 1):
         raise FlametwinError(f"--fix gives {name} several values; give one, with a decimal point, or use --sweep")
     study = open_study(folder)
-    with _detachable(folder) if verify else nullcontext():
+    with detachable(folder) if verify else nullcontext():
         found = study.optimize(
             verify=verify,
             minimize=minimize,

@@ -21,7 +21,7 @@ BARS = {
 MOST_OUTPUTS, MOST_PARAMETERS = 12, 12  # that are drawn, the strongest parameters first; the tables have them all
 MOST_CURVES = 6
 MOST_COLOURS = 9
-STILL = 0.02  # of the largest spread: below it a node is not coloured
+STILL = 0.02  # of the top of the spread's scale: below it a node is not coloured
 
 
 def indices_figure(found: Sensitivity) -> Figure:
@@ -72,6 +72,7 @@ def curves_figure(found: Sensitivity) -> Figure:
         axes.locator_params(nbins=4)
         axes.ticklabel_format(useOffset=False)
         axes.grid(color="0.92")
+        axes.set_axisbelow(True)
         axes.spines[["top", "right"]].set_visible(False)
         axes.label_outer()
     note = "One parameter at a time from the base case (square), with 90 % intervals"
@@ -89,10 +90,15 @@ def map_figure(maps: xr.Dataset) -> Figure:
     width = WIDTH if stacked else min(WIDTH, 3 * (height / canvas.aspect + 1.3) + 0.8)
     figure = Figure(figsize=(width, height + 0.5), layout="constrained")
     panels = figure.subplots(*((3, 1) if stacked else (1, 3)), sharex=True, sharey=True)
-    for axes, values, colours in ((panels[0], case[field].values, "inferno"), (panels[1], spread, "viridis")):
+    top = float(np.nanquantile(spread, 0.99))  # a few nodes on a front would otherwise take the whole scale
+    images = [
+        canvas.show(panels[0], case[field].values, cmap="inferno"),
+        canvas.show(panels[1], spread, vmin=0, vmax=top),
+    ]
+    for axes, image, extend in zip(panels, images, ("neither", "max"), strict=False):
         bar = axes.inset_axes((1.015, 0, 0.015, 1) if stacked else (1.06, 0, 0.06, 1))
-        figure.colorbar(canvas.show(axes, values, cmap=colours), cax=bar).set_label(with_unit(field, unit))
-    governing = np.where(spread > STILL * np.nanmax(spread), case["governing"].values, np.nan)
+        figure.colorbar(image, cax=bar, extend=extend).set_label(with_unit(field, unit))
+    governing = np.where(spread > STILL * top, case["governing"].values, np.nan)
     pixels = governing[canvas.nodes[canvas.nodes >= 0]]
     ranked, counts = np.unique(pixels[np.isfinite(pixels)].astype(int), return_counts=True)
     ranked = ranked[np.argsort(-counts, kind="stable")]
@@ -109,12 +115,12 @@ def map_figure(maps: xr.Dataset) -> Figure:
     for axes, title in zip(panels, ("Base case", "Standard deviation", "Governing parameter"), strict=True):
         axes.set_title(title, loc="left", fontsize="medium")
         axes.set(xlabel=canvas.labels[0], ylabel=canvas.labels[1])
-        axes.locator_params("x", nbins=2 if canvas.aspect > 3 else "auto")
+        axes.locator_params("x", nbins=2 if canvas.aspect > 3 else "auto", min_n_ticks=1)
         axes.label_outer()
     figure.supxlabel(canvas.note or " ", fontsize="small", color="0.4")
     return figure
 
 
 def _strongest(found: Sensitivity, count: int) -> list[int]:
-    strength = found.indices[found.ranked_by].max("output").values
+    strength = found.indices[found.ranked_by].mean("output").values
     return [int(index) for index in np.argsort(-strength, kind="stable")[:count]]

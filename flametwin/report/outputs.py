@@ -15,6 +15,7 @@ PREFIX = "data:image/png;base64,"
 
 
 def save_picture(path: Path, figure: Figure, mock: bool) -> None:
+    figure.set_layout_engine("constrained", w_pad=0.08, h_pad=0.06)
     with _replacing(path) as draft:
         draft.write_bytes(base64.b64decode(address(figure, mock).removeprefix(PREFIX)))
 

@@ -1,12 +1,13 @@
 """The figure of a search: each front with its intervals, its base case, and what the solver found."""
 
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from flametwin.analysis.fronts import Front, Optimization, Point
+from flametwin.analysis.fronts import Front, Numbers, Optimization, Point
 from flametwin.report.figures import WIDTH
 from flametwin.report.outputs import with_unit
 
@@ -23,13 +24,18 @@ def pareto_figure(found: Optimization) -> Figure:
     else:
         pairs = list(combinations(names, 2))
         panels = [(front, pair) for front in found.fronts[:MOST_FRONTS] for pair in pairs]
-        columns = min(len(panels), 3)
+        alone = len(panels) == 1
+        columns = 2 if alone else min(len(panels), 3)
         rows = -(-len(panels) // columns)
-        size = (7.5, 5.2) if len(panels) == 1 else (WIDTH, 3.7 * rows + 0.7)
-        figure = Figure(figsize=size, layout="constrained")
+        figure = Figure(figsize=(WIDTH, 5 if alone else 3.9 * rows + 0.8), layout="constrained")
         for index, (front, pair) in enumerate(panels):
             peer = figure.axes[index % len(pairs)] if index >= len(pairs) else None
-            _pair(figure.add_subplot(rows, columns, index + 1, sharex=peer, sharey=peer), found, front, pair)
+            axes = figure.add_subplot(rows, columns, index + 1, sharex=peer, sharey=peer)
+            _front(axes, found, front, pair)
+            _context(axes, found, front, pair)
+        if alone:
+            _front(detail := figure.add_subplot(1, 2, 2), found, *panels[0])
+            detail.set_title("The front in detail", loc="left", fontsize="medium")
     handles = {
         label: item for axes in figure.axes for item, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
@@ -38,47 +44,62 @@ def pareto_figure(found: Optimization) -> Figure:
     return figure
 
 
-def _pair(axes: Axes, found: Optimization, front: Front, pair: tuple[str, str]) -> None:
-    def at(values: dict[str, float]) -> list[float]:
-        return [values[name] for name in pair]
+def _front(axes: Axes, found: Optimization, front: Front, pair: tuple[str, str]) -> None:
+    places = np.array([_at(point.values, pair) for point in front.points])
+    axes.plot(*places.T, "o", color=FRONT, markersize=3, label="Pareto front, predicted", zorder=2.1)
+    across, up = (_reach(front.points[::3], name) for name in pair)
+    x, y = places[::3].T
+    axes.errorbar(x, y, yerr=up, xerr=across, fmt="none", ecolor=FRONT, elinewidth=1, alpha=0.2, label="90 % intervals")
 
-    places = np.array([at(point.values) for point in front.points])
-    reaches = [_reach(front.points[::3], name) for name in pair]
-    axes.errorbar(*places[::3].T, *reaches[::-1], "none", FRONT, 1, alpha=0.16, label="90 % intervals")
-    axes.plot(*places.T, "o", color=FRONT, markersize=3, label="Pareto front, predicted")
-    solved_base = front.solved_base.solved if front.solved_base else None
-    base = at(solved_base or front.base.values)
-    axes.axvline(base[0], color="0.6", linewidth=0.8, linestyle=":", zorder=1)
-    axes.axhline(base[1], color="0.6", linewidth=0.8, linestyle=":", zorder=1)
-    axes.plot(*base, "s", color="black", label=f"Base case, {'solved' if solved_base else 'predicted'}")
-    ring = {"markersize": 11, "markerfacecolor": "none", "markeredgewidth": 1.5}
-    axes.plot(*places[front.nearest_ideal], "o", color="0.25", label="Nearest the ideal", **ring)  # type: ignore[arg-type]
-    if not front.verified:
-        axes.plot(*places[front.chosen], "D", color=CHOSEN, markeredgecolor="white", markersize=8, label="Chosen")
+    def mark(place: Any, style: str, colour: str, size: float, label: str, face: str | None = None) -> None:
+        edge = colour if face else "white"
+        axes.plot(*place, style, mfc=face or colour, mec=edge, markersize=size, label=label, zorder=3)
+
+    mark(places[front.nearest_ideal], "o", "0.2", 12, "Nearest the ideal", "none")
+    if front.verified:
+        mark(_at(front.optimum.values, pair), "*", SOLVED, 19, "Verified optimum")
+    else:
+        mark(places[front.chosen], "D", CHOSEN, 8, "Chosen, predicted")
     for trial in front.trials:
         if trial.solved:
-            before, after = at(trial.predicted.values), at(trial.solved)
-            axes.plot(*zip(before, after, strict=True), color=CHOSEN, linewidth=1)
-            axes.plot(*before, "D", color=CHOSEN, markerfacecolor="white", markersize=5, label="Trial, predicted")
-            axes.plot(*after, "D", color=CHOSEN, markersize=5, label="Trial, solved")
-    if front.verified:
-        best = at(front.optimum.values)
-        axes.plot(*best, "*", color=SOLVED, markeredgecolor="white", markersize=17, label="Verified optimum")
-    axes.set_title("\n".join(filter(None, (front.label, _gains(found, front, pair)))), loc="left", fontsize="medium")
+            before, after = _at(trial.predicted.values, pair), _at(trial.solved, pair)
+            axes.plot(*zip(before, after, strict=True), color=CHOSEN, linewidth=1, zorder=2.5)
+            mark(before, "D", CHOSEN, 4.5, "Trial, as predicted before its solve", "white")
+            if trial != front.verified:
+                mark(after, "D", CHOSEN, 6.5, "Trial, solved")
     axes.set(xlabel=_label(found, pair[0]), ylabel=_label(found, pair[1]))
     axes.locator_params(nbins=6)
     axes.ticklabel_format(useOffset=False)
     axes.spines[["top", "right"]].set_visible(False)
 
 
+def _context(axes: Axes, found: Optimization, front: Front, pair: tuple[str, str]) -> None:
+    """The base case, the gain over it, and the training cases if they are free to be compared with the front."""
+    if found.cases and not front.fixed:
+        cases = np.array([_at(case, pair) for case in found.cases])
+        axes.plot(*cases.T, ".", color="0.72", label="Training cases", zorder=1)
+    solved = front.solved_base.solved if front.solved_base else None
+    base = _at(solved or front.base.values, pair)
+    axes.axvline(base[0], color="0.6", linewidth=0.8, linestyle=":", zorder=1)
+    axes.axhline(base[1], color="0.6", linewidth=0.8, linestyle=":", zorder=1)
+    axes.plot(*base, "s", color="black", label=f"Base case, {'solved' if solved else 'predicted'}", zorder=3)
+    kind = "verified" if front.verified else "predicted"
+    title = f"{front.label}, {kind}:\n" if front.label else f"{kind.capitalize()}: "
+    axes.set_title(title + _gains(found, front, pair), loc="left", fontsize="medium")
+
+
+def _at(values: Numbers, names: tuple[str, ...]) -> list[float]:
+    return [values[name] for name in names]
+
+
 def _single(axes: Axes, found: Optimization, name: str) -> None:
     for row, front in enumerate(found.fronts):
-        for point, shift, style, label in (
-            (front.base, -0.12, {"fmt": "s", "color": "black"}, "Base case"),
-            (front.points[front.chosen], 0.12, {"fmt": "D", "color": CHOSEN}, "Optimum"),
+        for point, shift, marker, colour, label in (
+            (front.base, -0.12, "s", "black", "Base case"),
+            (front.points[front.chosen], 0.12, "D", CHOSEN, "Optimum"),
         ):
             reach, label = _reach([point], name), f"{label}, predicted"
-            axes.errorbar(point.values[name], row + shift, xerr=reach, capsize=3, label=label, **style)  # type: ignore[arg-type]
+            axes.errorbar(point.values[name], row + shift, xerr=reach, fmt=marker, color=colour, label=label)
         if front.verified:
             solved = [front.reference[name], front.optimum.values[name]]
             axes.plot(solved, [row - 0.12, row + 0.12], "*", color=SOLVED, markersize=14, label="Solved", zorder=3)
@@ -96,8 +117,7 @@ def _reach(points: list[Point], name: str) -> list[list[float]]:
 
 def _gains(found: Optimization, front: Front, names: tuple[str, ...]) -> str:
     changes = found.changes(front)
-    text = ", ".join(f"{name} {100 * changes[name]:+.1f} %".replace("-", "−") for name in names)
-    return f"{'Verified' if front.verified else 'Predicted'}: {text}" if len(found.fronts) == 1 else text
+    return ", ".join(f"{name} {100 * changes[name]:+.1f} %".replace("-", "−") for name in names)
 
 
 def _label(found: Optimization, name: str) -> str:
