@@ -1,8 +1,8 @@
 """A study's deployments, with their schedules and the trigger that retrains."""
 
-import importlib.util
+import importlib
 import re
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any, get_args
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -39,15 +39,12 @@ def load_flow(name: str) -> Flow[..., Any]:
 def schedules(study: Workspace) -> dict[str, list[DeploymentScheduleCreate]]:
     """Those of study.toml by flow, for every flow that the study can run. A faulty one is refused."""
     found: dict[str, list[DeploymentScheduleCreate]] = {
-        name: []
-        for name in get_args(FlowName)
-        if (name != "screen" or study.settings.plant) and importlib.util.find_spec(f"flametwin.flows.{name}")
+        name: [] for name in get_args(FlowName) if name != "screen" or study.settings.plant
     }
     for name, schedule in study.settings.serve.schedules.items():
         where = f"{study.folder / 'study.toml'}: serve.schedules.{name}"
         _check_options(where, schedule)
-        slug = name.lower()
-        made = DeploymentScheduleCreate(schedule=_rule(where, schedule), parameters=schedule.options, slug=slug)
+        made = DeploymentScheduleCreate(schedule=_rule(where, schedule), parameters=schedule.options, slug=name)
         found[schedule.run].append(made)
     return found
 
@@ -65,7 +62,7 @@ def deploy(client: SyncPrefectClient, study: Workspace) -> dict[UUID, str]:
             title,
             schedules=own,
             parameters={"folder": str(study.folder)} | ({"keep_rollback": True} if name == "train" else {}),
-            description=flow.description,
+            description=f"{flow.description}\n\n    {study.folder}",
             tags=study_tags(study),
             path=str(study.folder),
             entrypoint=f"flametwin.flows.{name}.{name}",
@@ -82,6 +79,7 @@ def deploy(client: SyncPrefectClient, study: Workspace) -> dict[UUID, str]:
         if old.path == str(study.folder) and old.id not in deployed:  # the study had another name
             client.delete_resource_owned_automations(f"prefect.deployment.{old.id}")
             client.delete_deployment(old.id)
+    _drop_unwanted(client, study, list(deployed))
     return deployed
 
 
@@ -93,6 +91,15 @@ def announce(client: SyncPrefectClient, study: Workspace, cases: list[Case]) -> 
         payload={"folder": str(study.folder), "count": len(cases), "cases": [case.id for case in cases[:MAX_IDS]]},
     )
     client.request("POST", "/events", json=[event.model_dump(mode="json")])
+
+
+def _drop_unwanted(client: SyncPrefectClient, study: Workspace, deployments: list[UUID]) -> None:
+    """Prefect drops a changed schedule's future runs, but not one that is overdue."""
+    for run in client.get_scheduled_flow_runs_for_deployments(deployments, datetime.now(UTC)):
+        if run.auto_scheduled and run.created_by:
+            schedule = study.settings.serve.schedules.get(str(run.created_by.display_value))
+            if not schedule or run.parameters != run.parameters | schedule.options:
+                client.delete_flow_run(run.id)
 
 
 def _retraining(study: Workspace, title: str, deployment: UUID) -> AutomationCore:

@@ -4,7 +4,9 @@ Prefect's own runner knows nothing of the study's locks, starts every run that w
 run's slot taken for minutes.
 """
 
+import os
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -12,12 +14,13 @@ from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import FlowRun
-from prefect.states import Failed
+from prefect.states import Failed, Pending
 
 from flametwin.campaign import inbox
 from flametwin.campaign.watch import Watcher
 from flametwin.errors import FlametwinError
 from flametwin.flows import deployments, liveness, worker
+from flametwin.home import history_home
 from flametwin.storage.workspace import Activity, Workspace
 
 _LOCKS: dict[str, Activity] = {"generate": "campaign", "rounds": "campaign", "train": "training", "ingest": "ingest"}
@@ -81,8 +84,23 @@ class Served:
                 client.set_flow_run_state(run.id, Failed(message=f"This deployment runs only on {self.folder}."))
             elif self._lane(run) not in taken and not (flow in _LOCKS and self.study.is_busy(_LOCKS[flow])):
                 taken.add(self._lane(run))
-                self.workers[run.id] = worker.start(client, run, flow, self.folder)
+                self._launch(client, run, flow)
                 self.say(f"{flow} has started")
+
+    def _launch(self, client: SyncPrefectClient, run: FlowRun, flow: str) -> None:
+        """The process inherits the run's sign of life. It finds the server by itself, so no secret is handed over."""
+        with liveness.sign_of_life(self.folder) as lock:
+            client.update_flow_run(run.id, tags=liveness.tags_with(run.tags, lock))
+            client.set_flow_run_state(run.id, Pending())
+            self.workers[run.id] = subprocess.Popen(
+                [sys.executable, "-P", "-m", worker.__name__, flow, str(run.id)],
+                cwd=self.folder,
+                env=os.environ | {"FLAMETWIN_HISTORY": str(history_home())},
+                stdin=subprocess.DEVNULL,
+                pass_fds=[lock.fileno()],
+                start_new_session=True,
+            )
+            liveness.sign(lock, self.workers[run.id].pid)
 
     def _watch(self, client: SyncPrefectClient, busy: set[str]) -> None:
         now = time.monotonic()

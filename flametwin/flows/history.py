@@ -48,7 +48,7 @@ def recording(study: Workspace) -> Iterator[None]:
             liveness.close_dead(client, None if private else [study])
         liveness.sign(lock, os.getpid())
         try:
-            with tags(*study_tags(study), Path(lock.name).name):
+            with tags(*liveness.tags_with(study_tags(study), lock)):
                 yield
         finally:
             Path(lock.name).unlink(missing_ok=True)

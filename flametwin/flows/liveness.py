@@ -4,6 +4,7 @@ A run is tagged with the name of a lock file in its study, which its process hol
 """
 
 import os
+import re
 import secrets
 import time
 from collections.abc import Iterator
@@ -22,7 +23,7 @@ from flametwin.storage.workspace import Workspace
 
 SETTLE_SECONDS = 30
 
-_PREFIX = "process-"
+_TAG = re.compile(r"process-[0-9a-f]{8}")
 _UNFINISHED = [StateType.PENDING, StateType.RUNNING, StateType.CANCELLING]
 _OPEN_TASKS = filters.TaskRunFilter(
     state=filters.TaskRunFilterState(type=filters.TaskRunFilterStateType(any_=_UNFINISHED))
@@ -32,7 +33,7 @@ _OPEN_TASKS = filters.TaskRunFilter(
 @contextmanager
 def sign_of_life(study: Path) -> Iterator[IO[str]]:
     """A held lock, whose file name is the tag for the runs that live as long as it does."""
-    with locked(study / ".locks" / f"{_PREFIX}{secrets.token_hex(4)}") as lock:
+    with locked(study / ".locks" / f"process-{secrets.token_hex(4)}") as lock:
         yield lock
 
 
@@ -41,9 +42,14 @@ def sign(lock: IO[str], pid: int) -> None:
     print(os.uname().nodename, pid, file=lock, flush=True)
 
 
+def tags_with(tags: list[str], lock: IO[str]) -> list[str]:
+    """A run that is retried from the UI still has the tag of its first process."""
+    return [*(tag for tag in tags if not _TAG.fullmatch(tag)), Path(lock.name).name]
+
+
 def _lock_of(run: FlowRun) -> Path | None:
-    tags = [tag for tag in run.tags if tag.startswith(_PREFIX) and tag.removeprefix(_PREFIX).isalnum()]
-    return Path(str(run.parameters.get("folder"))) / ".locks" / tags[-1] if tags else None
+    tag = next(filter(_TAG.fullmatch, run.tags), None)
+    return Path(str(run.parameters.get("folder"))) / ".locks" / tag if tag else None
 
 
 def send(run: FlowRun, signal: int) -> None:

@@ -55,7 +55,9 @@ def imports(study: Workspace, files: list[dict[str, Any]]) -> None:
 
 def drift(study: Workspace) -> None:
     rows = [
-        vars(item) | {"cases": len(item.cases), "drifted": "yes" if item.drifted else ""}
+        {"drift": "yes" if item.drifted else "no", "rms": item.rms, "usual_rms": item.usual_rms, "unit": item.unit}
+        | vars(item)
+        | {"cases": len(item.cases)}
         for item in Arrivals(study.folder).drift()[::-1][:MAX_ROWS]
     ]
     _table(study, "drift", rows, "Each model's error on the cases that came after it, latest first")

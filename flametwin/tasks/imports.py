@@ -1,6 +1,7 @@
 """Tasks that import dropped results, and show each imported file in the history."""
 
 import os
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -19,15 +20,15 @@ LOG_LINES = 12
 
 @task(name="import inbox", task_run_name="import inbox", cache_policy=NO_CACHE, persist_result=False)
 def import_inbox(study: Workspace) -> None:
-    done, log = inbox_batches.take(study), get_run_logger()
-    counts = map(len, (done.stored, done.known, done.refused))
-    log.info("From the inbox, %d case(s) were stored, %d were there already, and %d were set aside", *counts)
-    if done.held:
-        log.warning("%d are held: if they match the solved cases, run `flametwin cases DIR adopt`", len(done.held))
+    done = inbox_batches.take(study)
+    for file in done.known:
+        get_run_logger().info("%s was there already", file)
+    for file, reason in done.refused.items():
+        get_run_logger().warning("%s is set aside: %s", file, reason)
 
 
-def record_imports(study: Workspace) -> None:
-    """A task run for each file on the receipts that imports have left, and a table of them all."""
+def record_imports(study: Workspace) -> str:
+    """A task run for each file on the receipts that imports have left, and a table of them. Returns their counts."""
     arrivals = Arrivals(study.folder)
     receipts = arrivals.receipts()
     rows = [row for receipt in receipts for row in arrivals.read_receipt(receipt)]
@@ -37,6 +38,9 @@ def record_imports(study: Workspace) -> None:
         artifacts.imports(study, rows)
     for receipt in receipts:
         receipt.unlink()
+    counts = Counter(row["state"] for row in rows)
+    held = f"; {counts['held']} held until `flametwin cases DIR adopt`" if counts["held"] else ""
+    return f"{counts['stored']} stored, {counts['refused']} refused{held}"
 
 
 @task(name="imported file", task_run_name="{name}", cache_policy=NO_CACHE, persist_result=False)
