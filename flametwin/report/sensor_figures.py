@@ -119,4 +119,6 @@ def reconstruction(twin: Twin, case: xr.Dataset, field: str) -> Figure:
     found = twin.predict(sensors=readings, extrapolate=True, only=[field])
     figure = comparison(case.isel(case=0), found.isel(case=0), field)
     figure.axes[1].set_title("From readings", loc="left")
+    if (figure.axes[0].get_box_aspect() or 0) > TALLEST:
+        figure.axes[0].xaxis.set_major_locator(MaxNLocator(2, min_n_ticks=1))
     return figure

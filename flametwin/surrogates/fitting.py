@@ -12,8 +12,7 @@ import xarray as xr
 from flametwin.errors import FlametwinError
 from flametwin.space import Space
 from flametwin.surrogates.auto import choose, leaderboard
-from flametwin.surrogates.calibration import refit_on_folds
-from flametwin.surrogates.candidate import Candidate, parse_options, train
+from flametwin.surrogates.candidate import train
 from flametwin.surrogates.cases import Cases
 from flametwin.surrogates.ensemble import Ensemble
 from flametwin.surrogates.geometry import Geometry
@@ -91,16 +90,13 @@ def fit(
     attrs = _attributes(cases, low) | {"primary": primary, "model": best.name}
     layout = cast(SensorModel, best.model).scalings.sensors.layout if entry(best.name).sensors else None
     twin = Twin(best.name, space, summary, attrs, quantities, widths, geometry, best.rest, best.model, None, layout)
-    return replace(twin, ensemble=_ensemble(twin, training, best))
-
-
-def _ensemble(twin: Twin, training: Training, best: Candidate) -> Ensemble:
-    kind, registered = type(best.model), entry(best.name)
-    job = replace(training, low=training.low if registered.low_fidelity else None, checkpoint=None, previous=None)
-    options, _ = parse_options(best.name, kind.Options, best.settings)
-    own = best.model.held_out(job) or refit_on_folds(kind, job, options, registered.folds)
     rest = best.rest.held_out(training)
-    return Ensemble.fit(twin, job, lambda name: rest if name in best.rest.parts else own)
+    ensemble = Ensemble.fit(
+        twin,
+        training if entry(best.name).low_fidelity else replace(training, low=None),
+        lambda name: rest if name in best.rest.parts else best.held_out,
+    )
+    return replace(twin, ensemble=ensemble)
 
 
 def _survey(cases: Cases) -> dict[str, Quantity]:

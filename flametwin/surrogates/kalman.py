@@ -15,7 +15,7 @@ from flametwin.surrogates.ensemble import LowRank
 Flags = NDArray[np.bool_]
 
 DISTRUST = (0, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 1e9)  # of a reading's variance, added to its noise
-WORTHWHILE = 0.9  # of the mean square error without readings: a smaller gain may be chance
+WORTHWHILE = 0.9  # of the mean square error without readings: a smaller gain on the model may be chance
 DRAWS = 400  # pairs of a member and noise, from which intervals and limits are sized
 SAMPLED_ANCHORS = 500
 LEAST_LIMIT = 4.0  # standard deviations: a sound sensor passes it once in 16,000 readings
@@ -103,7 +103,7 @@ class Observer:
         squares = [
             ((errors[self.tested] ** 2).mean(axis=0) + self.variance @ w**2) @ target.energy for w, errors in found
         ]
-        best = int(np.argmin(squares)) if min(squares) < WORTHWHILE * squares[-1] else -1
+        best = int(np.argmin(squares)) if self.centred or min(squares) < WORTHWHILE * squares[-1] else -1
         return *found[best], squares[best]
 
     def _left_out(self, coefficients: Array, distrust: float) -> tuple[Array, Array]:
