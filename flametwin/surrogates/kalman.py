@@ -72,8 +72,9 @@ class Observer:
 
     def without_offset(self, readings: Array, shared: Flags) -> Array:
         """`readings` (row, sensor), less the likeliest offset that the sensors `shared` have in common."""
-        pull = self._precision @ shared
-        return np.asarray(readings - np.outer(readings @ pull / max(pull @ shared, 1e-300), shared))
+        pattern = shared.astype(float)
+        pull = self._precision @ pattern
+        return np.asarray(readings - np.outer(readings @ pull / max(float(pull @ pattern), 1e-300), pattern))
 
     @property
     def detectable(self) -> Array:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from flametwin.errors import FlametwinError, suggest
 from flametwin.space import Array, Space
 from flametwin.surrogates import archive
+from flametwin.surrogates.arguments import as_mapping, as_table, same_count
 from flametwin.surrogates.atlas import Atlas
 from flametwin.surrogates.calibration import scale_of
 from flametwin.surrogates.cases import Values
@@ -107,7 +108,7 @@ class Twin:
             noise: a reading's standard deviation, for all or for each; by default 5 K, or for a field that is
                 no temperature a twentieth of its spread between cases.
         """
-        xyz = _table("positions", positions, len(self.geometry.axes), "axis")
+        xyz = as_table("positions", positions, len(self.geometry.axes), "axis")
         layout = Layout.of(self.atlas.ensemble, self.quantities, xyz, field or self.fields[0], noise, names)
         twin = replace(self, layout=layout)
         vars(twin).update(atlas=self.atlas, sensing=Sensing(self.atlas, layout, self.atlas.locate(layout)))
@@ -146,12 +147,14 @@ class Twin:
         """
         values = readings = None
         if sensors is not None:
-            readings = _table("sensors", self.sensing.layout.in_order(sensors), len(self.sensors), "sensor", gaps=True)
+            readings = as_table(
+                "sensors", self.sensing.layout.in_order(sensors), len(self.sensors), "sensor", gaps=True
+            )
         if conditions is not None or readings is None:
-            values = self.space.conditions(_mapping(conditions))
+            values = self.space.conditions(as_mapping(conditions))
             self.space.require(values, extrapolate)
         if values is not None and readings is not None:
-            values, readings = _same_count(values, readings)
+            values, readings = same_count(values, readings)
         count = len(cast(Array, readings if values is None else values))
         names = self._names(only)
         if 12 * count * sum(self.quantities[name].mean.size for name in names) > MOST_BYTES:
@@ -165,7 +168,7 @@ class Twin:
         mesh = self.geometry.at(shape, count) if any(self.quantities[name].is_field for name in names) else {}
         if points is None or not mesh:
             return self._dataset(values, count, mesh, sensed or self.bands(Query(names, values)), verdict)
-        xyz = _table("points", points, len(self.geometry.axes), "axis")
+        xyz = as_table("points", points, len(self.geometry.axes), "axis")
         stencils = self._stencils(mesh["points"], xyz, count)
         sampled: dict[str, NDArray[Any]] = {"points": xyz}
         if "mask" in mesh:
@@ -301,31 +304,3 @@ def _at(stencils: Sequence[Stencil], values: Values) -> Values:
     return (
         np.array([stencil(row) for stencil, row in zip(stencils, values, strict=True)]) if values.ndim > 1 else values
     )
-
-
-def _mapping(conditions: Any) -> dict[str, Any]:
-    if conditions is not None and not hasattr(conditions, "keys"):
-        raise FlametwinError("the conditions have no names; give a mapping of name to values, or a DataFrame")
-    return {} if conditions is None else dict(conditions)
-
-
-def _table(label: str, given: Any, columns: int, column: str, gaps: bool = False) -> Array:
-    try:
-        table = np.asarray(given, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise FlametwinError(f"{label} is not an array of numbers; give rows of {columns}") from error
-    table = table[:, None] if table.ndim == 1 and columns == 1 else np.atleast_2d(table)
-    if table.ndim != 2 or table.shape[1] != columns or not table.size:
-        raise FlametwinError(f"{label} has shape {table.shape}; give rows of {columns}, one for each {column}")
-    if (np.isinf(table) if gaps else ~np.isfinite(table)).any():
-        raise FlametwinError(f"{label} holds values that are not finite; drop those rows")
-    return table
-
-
-def _same_count(conditions: Array, readings: Array) -> tuple[Array, Array]:
-    if len({len(conditions), len(readings)} - {1}) > 1:
-        raise FlametwinError(
-            f"there are {len(conditions)} conditions and {len(readings)} rows of readings; give as many"
-        )
-    count = max(len(conditions), len(readings))
-    return np.resize(conditions, (count, conditions.shape[1])), np.resize(readings, (count, readings.shape[1]))

@@ -1,0 +1,36 @@
+"""What a caller gives to a twin, checked and made into arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from flametwin.errors import FlametwinError
+from flametwin.space import Array
+
+
+def as_mapping(conditions: Any) -> dict[str, Any]:
+    if conditions is not None and not hasattr(conditions, "keys"):
+        raise FlametwinError("the conditions have no names; give a mapping of name to values, or a DataFrame")
+    return {} if conditions is None else dict(conditions)
+
+
+def as_table(label: str, given: Any, columns: int, column: str, gaps: bool = False) -> Array:
+    try:
+        table = np.asarray(given, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise FlametwinError(f"{label} is not an array of numbers; give rows of {columns}") from error
+    table = table[:, None] if table.ndim == 1 and columns == 1 else np.atleast_2d(table)
+    if table.ndim != 2 or table.shape[1] != columns or not table.size:
+        raise FlametwinError(f"{label} has shape {table.shape}; give rows of {columns}, one for each {column}")
+    if (np.isinf(table) if gaps else ~np.isfinite(table)).any():
+        raise FlametwinError(f"{label} holds values that are not finite; drop those rows")
+    return table
+
+
+def same_count(conditions: Array, readings: Array) -> tuple[Array, Array]:
+    if len({len(conditions), len(readings)} - {1}) > 1:
+        raise FlametwinError(
+            f"there are {len(conditions)} conditions and {len(readings)} rows of readings; give as many"
+        )
+    count = max(len(conditions), len(readings))
+    return np.resize(conditions, (count, conditions.shape[1])), np.resize(readings, (count, readings.shape[1]))
