@@ -36,8 +36,8 @@ def open_batches(study: Workspace) -> list[Path]:
 
 def look(study: Workspace) -> Look:
     inbox, found = folder(study), Look()
-    roots = {inbox: {*KEPT, *study.fidelities()}} | {inbox / name: set() for name in study.fidelities()}
-    for root, skip in roots.items():
+    for root in (inbox, *(inbox / name for name in study.fidelities())):
+        skip = {*KEPT, *study.fidelities()} if root == inbox else set()
         if root.is_dir() and {path.name for path in root.iterdir()} - skip:
             try:
                 _look_in(study, root, skip, found)
@@ -57,7 +57,8 @@ def _look_in(study: Workspace, root: Path, skip: set[str], found: Look) -> None:
     tables = [item.main for item in dropped if is_listing(item.main)]
     if not whole.issuperset(tables):
         return  # it may list any of the others
-    taken, waiting = set(), set()
+    taken: set[Path] = set()
+    waiting: set[Path] = set()
     for table in tables:
         files = _listed(table)
         members = {table} | {owners[path] for file in files for path in (file, *file.parents) if path in owners}

@@ -65,9 +65,10 @@ def items(folder: Path, skip: Iterable[str] = ()) -> list[Item]:
     paths = [folder / name for name in sorted(names) if not (_LITTER.fullmatch(name) or _UNFINISHED.fullmatch(name))]
     tables = set(filter(is_listing, paths))
     indexes = {stem(path) for path in paths if _rank(path) == 0}
+    apart = {stem(path) for path in paths if path.name.lower().endswith((*NOTES, ".csv"))}  # these are no pieces
     groups = defaultdict(list)
     for path in (path for path in paths if path not in tables):
-        groups[_owner(stem(path), indexes)].append(path)
+        groups[stem(path) if stem(path) in apart else _owner(stem(path), indexes)].append(path)
     return [Item(min(files, key=_rank), files) for files in (*([path] for path in sorted(tables)), *groups.values())]
 
 

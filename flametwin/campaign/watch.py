@@ -69,8 +69,9 @@ class Watcher:
         stored, seen = [case for case in study.ledger.cases() if case.state == "stored"], self._arrivals.seen()
         new = [case for case in stored if label(case) not in seen]
         self._burst_began = None
-        if not new or sum(case.role == "train" for case in stored) < LEAST_CASES:
+        labels, too_few = list(map(label, new)), sum(case.role == "train" for case in stored) < LEAST_CASES
+        if not new or too_few or (labels == retry.work and not settings.retrain):
             retry.at = math.inf
             return []
-        retry.asked(list(map(label, new)), now)
+        retry.asked(labels, now)
         return new

@@ -49,7 +49,7 @@ class Served:
     def attend(self, client: SyncPrefectClient, due: list[FlowRun], living: list[FlowRun]) -> None:
         """`due` and `living` are the runs of all studies. A fault in this one is told once, and stops no other."""
         try:
-            self._report_ended(client)
+            self.report_ended(client)
             if (study := Workspace(self.folder)).text != self.study.text:
                 self.deploy(client, study)
                 self.say("study.toml was read again")
@@ -110,7 +110,7 @@ class Served:
             deployments.announce(client, self.study, cases)
             self.say(f"{len(cases)} case(s) have arrived since the last training")
 
-    def _report_ended(self, client: SyncPrefectClient) -> None:
+    def report_ended(self, client: SyncPrefectClient) -> None:
         for id in [id for id, process in self.workers.items() if process.poll() is not None]:
             del self.workers[id]
             run = liveness.close_ended(client, id)

@@ -77,6 +77,8 @@ class Service:
             self._attend(client)
             self.stop.wait(min(item.study.settings.serve.poll_seconds for item in self.served))
         self._end_workers()
+        for item in self.served:
+            item.report_ended(client)
         self._close_dead(client)
         for id in self._deployments():
             client.pause_deployment(id)  # or its schedules would go on making runs that nothing starts

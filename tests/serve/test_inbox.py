@@ -193,6 +193,7 @@ def test_with_two_fidelities_the_folder_says_which(tmp_path):
 
 def test_the_files_of_one_result_stay_together(tmp_path):
     groups = [["a.cas.h5", "a-1-00500.dat.h5", "a.trn"], ["b.encas", "b.geo", "b.scl1"], ["v1.5"], ["v1.6.csv.gz"]]
+    groups += [["a_2.vtu", "a_2.json"], ["b-1.csv"]]
     for name in (*(name for group in groups for name in group), "Thumbs.db", "~$cases.xlsx", ".DS_Store"):
         (tmp_path / name).touch()
     found = {item.main.name: {path.name for path in item.files} for item in items(tmp_path)}

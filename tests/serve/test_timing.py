@@ -56,6 +56,12 @@ def test_cases_that_come_during_a_training_wait_for_it_and_a_failed_one_is_tried
     assert list(announced(watcher, range(500, 1000, 10))) == [500, 530, 590, 710, 950]
 
 
+def test_with_no_retraining_cases_are_announced_once(study):
+    edit(study, {"serve.retrain": False})
+    arrive(study, 5, 0)
+    assert announced(Watcher(Workspace(study.folder)), range(0, 500, 10)) == {60: 5}
+
+
 def test_too_few_cases_start_no_training(study):
     arrive(study, 2, 0)
     assert not announced(Watcher(Workspace(study.folder)), range(0, 500, 50))
