@@ -51,7 +51,7 @@ def ezyrb(known: np.ndarray, values: np.ndarray, asked: np.ndarray) -> np.ndarra
     return np.asarray(getattr(predicted, "snapshots_matrix", predicted))
 
 
-def in_order(study: flametwin.Study, fidelity: str, extraction: str) -> tuple[xr.Dataset, np.ndarray]:
+def in_order(study: flametwin.Study, fidelity: str, extraction: str | None) -> tuple[xr.Dataset, np.ndarray]:
     """The stored T in the design's order, all for training, and the core-seconds spent up to each case."""
     rows = study.case_table(fidelity=fidelity)
     spent = np.cumsum([row["core_seconds"] for row in rows])

@@ -80,7 +80,7 @@ def campaign(slurm: Slurm, study) -> int:
 def main() -> None:
     changes = {"launcher": {"kind": "slurm", "cores": 2, "poll_seconds": 1}, f"{WEDGE}.save_every_minutes": 0.02}
     study, slurm = data.fresh_study("kiln", "slurm", changes), Slurm()
-    os.environ.update(slurm.environment)
+    os.environ.update(slurm.environment, MPIR_CVAR_ENABLE_HEAVY_YIELD="1")
     try:
         kills = campaign(slurm, study)
     finally:

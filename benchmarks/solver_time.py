@@ -13,6 +13,7 @@ import re
 import shutil
 import sys
 import warnings
+from collections import Counter
 from pathlib import Path
 
 import data
@@ -28,6 +29,7 @@ from flametwin.launchers import make_launcher
 from flametwin.sampling import design
 from flametwin.solvers.openfoam import installation
 from flametwin.storage.cases import Case, condition_id
+from flametwin.storage.rounds import read_rounds
 from flametwin.storage.workspace import Workspace
 
 # The best fidelity, the extraction that is scored, the number of test cases, and the share of time to beat.
@@ -89,6 +91,8 @@ def stopping_error(study: flametwin.Study, fidelity: str) -> dict:
     workspace = Workspace(study.folder)
     campaign = Campaign(workspace, validate(workspace), make_launcher(workspace.settings.launcher))
     tests = [case for case in study.cases(fidelity=fidelity) if case.role == "test" and case.state == "stored"]
+    twins = Counter(case.id for case in study.cases())
+    tests.sort(key=lambda case: -twins[case.id])
     entries = [audit.solve_again(campaign, case) for case in tests[:NOISE_CASES]]
     return {
         "rms": float(np.sqrt(np.mean([entry["rms"] ** 2 for entry in entries]))),
@@ -120,40 +124,48 @@ def own_model(yardstick: Yardstick, model: str = "pod"):
     return lambda part: yardstick.of_twin(flametwin.fit(part, model, space=yardstick.space))
 
 
-def paper_rounds(study: flametwin.Study, yardstick: Yardstick) -> list:
-    """Twelve 2D cases to two 3D ones, with MFRNet. The cases are those of the cold Sobol design."""
+def paper_rounds(study: flametwin.Study, yardstick: Yardstick, model: str) -> list:
+    """Twelve 2D cases to two 3D ones. The cases are those of the cold Sobol design."""
     (low, low_spent), (high, high_spent) = in_order(study, "2d", "plane"), in_order(study, "3d", "volume")
     points = []
     for rounds in (3, 6, 12, 24):
         counts = min(12 * rounds, len(low_spent)), min(2 * rounds, len(high_spent))
         parts = [low.isel(case=slice(counts[0])), high.isel(case=slice(counts[1]))]
-        points.append(
-            [float(low_spent[counts[0] - 1] + high_spent[counts[1] - 1]), own_model(yardstick, "mfrnet")(parts)]
-        )
+        spent = float(low_spent[counts[0] - 1] + high_spent[counts[1] - 1])
+        points.append([spent, own_model(yardstick, model)(parts)])
     return points
 
 
-def adaptive(study: flametwin.Study, free: float, budget: float, yardstick: Yardstick) -> list:
-    """All solver time counts, with predicting the starts, choosing the cases and the audits; not the final fits."""
-    study.rounds(budget=(free + budget) / 3600)
-    registry, choosing, points = Workspace(study.folder).registry, 0.0, []
-    versions = {f"{version.name} version {version.version}": version for version in registry.versions()}
-    for item in study.status()["rounds"]:
-        choosing += item["choice_seconds"]
-        points.append(
-            [item["core_seconds"] - free + choosing, yardstick.of_twin(registry.load(versions[item["model"]]))]
-        )
-    return points
+def adaptive(study: flametwin.Study, template: str, free: float, budget: float, yardstick: Yardstick) -> list:
+    """All solver time counts, with predicting the starts, choosing the cases and the audits; not the fits.
 
-
-def predicted_sobol(template: str, cases: int, yardstick: Yardstick) -> list:
+    Each round's model is fitted again here, so that a change to `pod` can be measured without solving.
+    """
+    if study.status()["solver"]["core_seconds"] < free + budget:
+        study.rounds(budget=(free + budget) / 3600)
     fidelity, extraction, *_ = COMBUSTORS[template]
-    study = data.fresh_study(template, f"{template}-predicted", {"sampling.test_share": 0})
-    points = []
-    for count in ladder(cases)[-5::2]:
-        spent = study.generate(count, fidelity=fidelity)["solver"]["core_seconds"]
-        points.append([spent, own_model(yardstick)(in_order(study, fidelity, extraction)[0])])
+    stores = {name: in_order(study, name, extraction if name == fidelity else None)[0] for name in data.SIZES[template]}
+    chosen, choosing, points = set(), 0.0, []
+    for item in read_rounds(study.folder):
+        chosen |= {(case["fidelity"], case["id"]) for case in item.cases if case["role"] == "train"}
+        parts = [part.isel(case=[(name, id) in chosen for id in part["case"].values]) for name, part in stores.items()]
+        choosing += item.choice_seconds
+        error = own_model(yardstick)(parts if len(parts) > 1 else parts[0])
+        points.append([item.core_seconds - free + choosing, error])
     return points
+
+
+def predicted_sobol(template: str, yardstick: Yardstick) -> list:
+    fidelity, extraction, *_ = COMBUSTORS[template]
+    counts = ladder({"kiln": 48, "coke-oven": 32}[template])[-5::2]
+
+    def solve() -> list:
+        study = data.fresh_study(template, f"{template}-predicted", {"sampling.test_share": 0})
+        return [study.generate(count)["solver"]["core_seconds"] for count in counts]
+
+    spent = cached(f"{template}-predicted-seconds", solve)
+    snapshots = in_order(flametwin.Study(data.CACHE / f"{template}-predicted"), fidelity, extraction)[0]
+    return [[s, own_model(yardstick)(snapshots.isel(case=slice(n)))] for s, n in zip(spent, counts, strict=True)]
 
 
 def time_to(points: list, error: float) -> float:
@@ -178,22 +190,24 @@ def combustor(template: str, seed: int) -> None:
         for label, peer in (("EZyRB", ezyrb), ("scikit-learn", scikit_learn))
     }
     if template == "grate-furnace":
-        curves["paper rounds"] = cached(f"{name}-paper rounds", lambda: paper_rounds(cold, yardstick))
+        curves["paper rounds"] = cached(f"{name}-paper rounds", lambda: paper_rounds(cold, yardstick, "mfrnet"))
     baselines = list(curves.values())
-    curves["pod"] = cached(f"{name}-pod", lambda: curve(snapshots, spent, own_model(yardstick)))
+    best = min(error for points in baselines for _, error in points)
+    if template == "grate-furnace":
+        curves["pod"] = cached(f"{name}-pod", lambda: paper_rounds(cold, yardstick, "pod"))
+    else:
+        curves["pod"] = cached(f"{name}-pod", lambda: curve(snapshots, spent, own_model(yardstick)))
+        if not seed:
+            curves["pod, predicted starts"] = cached(f"{name}-predicted", lambda: predicted_sobol(template, yardstick))
     study = copy_of_reference(template, f"{template}-rounds{seed}", {"sampling.seed": seed})
     free = tests.status()["solver"]["core_seconds"]
-    curves["rounds"] = cached(f"{name}-rounds", lambda: adaptive(study, free, share * spent[-1], yardstick))
+    budget = share * max(spent[-1], min(time_to(points, best) for points in baselines))
+    curves["rounds"] = cached(f"{name}-rounds", lambda: adaptive(study, template, free, budget, yardstick))
     noise = cached(f"{template}-cold-noise", lambda: stopping_error(tests, fidelity))
     if not seed:
         warm = cached(f"{template}-predicted-noise", lambda: stopping_error(study, fidelity))
         print(f"Against the tight solves, in K RMS and iterations: cold {noise}, predicted {warm}")
-        cases = {"kiln": 48, "coke-oven": 32, "grate-furnace": 20}[template]
-        curves["pod, predicted starts"] = cached(
-            f"{name}-predicted", lambda: predicted_sobol(template, cases, yardstick)
-        )
     spread = yardstick.rms(yardstick.mean)
-    best = min(error for points in baselines for _, error in points)
     print(f"{name}: {len(spent)} cold cases take {spent[-1]:.0f} core-seconds; the mean field is {spread:.3g} K off")
     for label, goal in (("the baseline's best", best), ("three times the noise", max(best, 3 * noise["rms"] / spread))):
         theirs = min(time_to(points, goal) for points in baselines)

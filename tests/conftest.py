@@ -28,6 +28,7 @@ def history(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FLAMETWIN_HISTORY", str(folder))
         patch.setenv("PREFECT_HOME", str(folder / "client"))
+        patch.setenv("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")  # MPICH's ranks would spin, on cores that others need
         patch.delenv("PREFECT_API_URL", raising=False)
         yield folder
 

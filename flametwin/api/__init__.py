@@ -16,7 +16,7 @@ from flametwin.campaign.status import case_table
 from flametwin.errors import FlametwinError, suggest
 from flametwin.launchers import make_launcher
 from flametwin.storage.cases import Case, Ledger
-from flametwin.storage.models import Registry, Version
+from flametwin.storage.models import Version
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -226,7 +226,7 @@ def load(folder: str | os.PathLike[str]) -> "Twin":
     """A saved twin, or a study's current one."""
     path = Path(folder).expanduser()
     if (path / "study.toml").is_file():
-        return Registry(path).load()
+        return Study(path).twin()
     from flametwin import surrogates
 
     return surrogates.load(path)

@@ -1,12 +1,15 @@
 """A start must never change the answer, so a few cold test cases are solved again from a predicted start."""
 
 import math
+from collections import Counter
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from flametwin.campaign import retries
 from flametwin.campaign.driver import Campaign
 from flametwin.campaign.judge import cost, job_fault, solver_logs
 from flametwin.dataset import with_role
@@ -32,6 +35,8 @@ def candidates(campaign: Campaign, fidelity: str) -> list[Case]:
         return []
     # Against an import or earlier physics, the difference would not be the start's.
     own = [c for c in stored if c.attempts[-1].revision == campaign.setups[fidelity].revision and not c.accepted]
+    twins = Counter(case.id for case in study.ledger.cases() if case.state == "stored")
+    own.sort(key=lambda case: -twins[case.id])  # with a twin, it starts as the training cases did
     count = min(study.settings.starts.audit_cases, math.ceil(predicted / CASES_FOR_EACH))
     return [case for case in own if case.role == "test"][:count]
 
@@ -39,23 +44,25 @@ def candidates(campaign: Campaign, fidelity: str) -> list[Case]:
 def solve_again(campaign: Campaign, case: Case) -> dict[str, Any]:
     """The case from a predicted start, beside its stored cold solve. `rms` is None if it would be rerun cold."""
     setup, harvester = campaign.setups[case.fidelity], campaign.harvesters[case.fidelity]
-    folder = campaign.study.ledger.folder(case) / "audit"
+    home = campaign.study.ledger.folder(case) / "audit"
+    entry: dict[str, Any] = {"id": case.id, "cold_iterations": case.attempts[-1].iterations, "rms": None}
     with campaign.slot(case):
-        campaign.wait(folder)  # for the job of an audit that was killed
-        seconds = campaign.prepare(case, folder, predict=True)
-        campaign.launchers.chosen.submit(folder, setup.request)
-        campaign.wait(folder)
-    end, logs = ending(folder), solver_logs(setup.solver, folder)
-    entry = {
-        "id": case.id,
-        "iterations": sum(log.iterations for log in logs),
-        "cold_iterations": case.attempts[-1].iterations,
-        "core_seconds": cost(end, setup.spec.cores) + seconds + end.first_seconds,
-        "rms": None,
-    }
+        for left in home.glob("*"):
+            campaign.wait(left)  # for the job of an audit that was killed
+        resume, entry["iterations"], entry["core_seconds"] = None, 0, 0.0
+        for number in range(retries.MOST["checkpoint"]):
+            seconds = campaign.prepare(case, folder := home / str(number), predict=not resume, adjust=resume)
+            campaign.launchers.chosen.submit(folder, setup.request)
+            campaign.wait(folder)
+            end, logs = ending(folder), solver_logs(setup.solver, folder)
+            entry["iterations"] += sum(log.iterations for log in logs)
+            entry["core_seconds"] += cost(end, setup.spec.cores) + seconds + end.first_seconds
+            if (fault := job_fault(setup.solver, end, logs, folder)) is None or fault[0] != "checkpoint":
+                break
+            resume = partial(setup.solver.resume, earlier=folder)
     name, store = next(iter(harvester.stores.items()))
     try:
-        if not job_fault(setup.solver, end, logs, folder) and gate.admits(harvester.convergence(logs, folder)):
+        if not fault and gate.admits(harvester.convergence(logs, folder)):
             found = harvester.harvest(case, folder, name)
             if gate.admits(found.checks):
                 with campaign.study.reading_rows():
@@ -63,7 +70,7 @@ def solve_again(campaign: Campaign, case: Case) -> dict[str, Any]:
                     entry["rms"] = _rms(cold, found.rows[name][cold.attrs["primary"]].values)
     except FlametwinError:
         entry["rms"] = None
-    remove_tree(folder)
+    remove_tree(home)
     return entry
 
 

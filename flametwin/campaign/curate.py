@@ -98,7 +98,7 @@ def adopt(study: Workspace, cases: list[Case]) -> None:
 
 def cancel_other_jobs(study: Workspace) -> None:
     """Those that are no case's attempt: trials, audits and training."""
-    patterns = ("trials/*", "cases/*/*/audit", "jobs/*")
+    patterns = ("trials/*", "cases/*/*/audit/*", "jobs/*")
     Launchers(study.settings.launcher).cancel(path for pattern in patterns for path in study.folder.glob(pattern))
 
 

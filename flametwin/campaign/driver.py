@@ -17,6 +17,7 @@ from flametwin.campaign.slots import Halted, Slots, Turn
 from flametwin.campaign.starts import Starter
 from flametwin.errors import Interrupted
 from flametwin.launchers import Launchers
+from flametwin.launchers.jobs import was_started
 from flametwin.storage.cases import Attempt, Case
 from flametwin.storage.files import tree_bytes
 from flametwin.storage.starts import Policy
@@ -110,7 +111,9 @@ class Campaign:
             raise Halted
 
     def slot(self, case: Case, predicted: bool = False, taken: bool = False) -> AbstractContextManager[None]:
-        return self.slots.holding(Turn(self._ranks.get((case.fidelity, case.id), 0), case.fidelity, predicted), taken)
+        return self.slots.holding(
+            Turn(self._ranks.get((case.fidelity, case.id), 0), case.fidelity, case.id, predicted), taken
+        )
 
     def prepare(
         self, case: Case, folder: Path, predict: bool, safer: bool = False, adjust: Callable[[Path], None] | None = None
@@ -134,8 +137,10 @@ class Campaign:
 
     def _start(self, case: Case) -> Case:
         ledger, setup = self.study.ledger, self.setups[case.fidelity]
-        if case.state == "running" and not self.launchers.has_started(ledger.attempt_folder(case)):
-            case = self._withdraw_attempt(case, "")  # its driver was killed before it could submit the job
+        if case.state == "running":
+            self.wait(ledger.attempt_folder(case))
+            if not was_started(ledger.attempt_folder(case)):
+                case = self._withdraw_attempt(case, "")  # its driver was stopped before the job was accepted
         if case.state != "pending":
             return case
         if self.allowance <= 0:

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from flametwin.launchers.jobs import Job, Request, Step
+from flametwin.launchers.jobs import UNLIMITED_GB, Job, Request, Step
 from flametwin.solvers import make_solver
 from flametwin.solvers.templates import Template
 from flametwin.storage.files import fingerprint, remove_tree
@@ -67,7 +67,8 @@ class Setup:
             adjust(folder)
         self.solver.complete(folder)
         seconds = 3600 * self.spec.time_limit_hours * (SOLVING_SHARE if last else 1)
-        Job(steps, seconds, self.spec.memory_limit_gb, self.solver.environment(), first, last).write(folder)
+        memory = self.spec.memory_limit_gb or (UNLIMITED_GB if self.spec.job.gpus else None)
+        Job(steps, seconds, memory, self.solver.environment(), first, last).write(folder)
 
     def _fingerprints(self) -> tuple[str, str]:
         """Of the physics alone, and of all that goes into a job."""

@@ -14,10 +14,11 @@ class Halted(Exception):
 
 
 class Turn(NamedTuple):
-    """A job's place in the order, its fidelity, and whether it gains by waiting for cases to start from."""
+    """A job's place in the order, its case, and whether it gains by waiting for cases to start from."""
 
     rank: int
     fidelity: str
+    id: str
     predicted: bool
 
 
@@ -62,11 +63,12 @@ class Slots:
                 self._changed.notify_all()
 
     def _may_go(self, turn: Turn) -> bool:
-        """A cold job may pass those that wait for their wave."""
+        """A cold job may pass those that wait for their wave, or for their twin at a cheaper fidelity."""
         if turn != min(other for other in self._waiting if other.predicted == turn.predicted):
             return False
         specs = self._settings.fidelities
         cores = sum(specs[other.fidelity].cores for other in (*self._running, turn))
         in_wave = sum(other.predicted and other.fidelity == turn.fidelity for other in self._running)
         fits = len(self._running) < self._jobs and (cores <= self._cores or not self._running)
-        return fits and not (turn.predicted and in_wave >= self.wave(turn.fidelity))
+        twin_runs = any(other.id == turn.id for other in self._running)
+        return fits and not (turn.predicted and (twin_runs or in_wave >= self.wave(turn.fidelity)))

@@ -3,6 +3,7 @@
 import contextlib
 import threading
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -33,9 +34,10 @@ class Starter:
         mode = Policy.of(self.study.folder, case.fidelity).mode
         with self._lock:
             began = time.thread_time()
-            finished = [] if mode == "cold" else self._neighbours(case.fidelity, case)
+            new = Finished(values_of(self.study.settings.parameters, [case])[0], folder)
+            new, *finished = [new] if mode == "cold" else self._with_neighbours(case, new)
             if finished and (mode == "predicted" or solver.tighten(folder, TIGHTER)):
-                solver.start_from(folder, values_of(self.study.settings.parameters, [case])[0], finished)
+                solver.start_from(new, finished)
             return time.thread_time() - began
 
     def keep(self, case: Case) -> float:
@@ -61,16 +63,28 @@ class Starter:
         """Look again at which cases are stored."""
         self._pools.clear()
 
-    def _neighbours(self, fidelity: str, case: Case) -> list[Finished]:
-        """Nearest first. Until a fidelity has cases of its own, those of a cheaper one on the same solver serve."""
+    def _with_neighbours(self, case: Case, new: Finished) -> list[Finished]:
+        """`new`, then the others, nearest first. Until a fidelity has cases, a cheaper one's serve."""
         specs, space = self.study.settings.fidelities, self.study.settings.space
-        levels = list(specs)[: list(specs).index(fidelity) + 1]
-        for name in reversed(levels):
-            if specs[name].solver == specs[fidelity].solver and (pool := list(self.pool(name).values())):
-                offsets = space.to_unit(np.array([other.conditions for other in pool]))
-                offsets -= space.to_unit(values_of(space.names, [case]))
-                return [pool[index] for index in np.argsort((offsets**2).sum(axis=1), kind="stable")]
-        return []
+        levels = list(specs)[: list(specs).index(case.fidelity) + 1]
+        levels = [name for name in reversed(levels) if specs[name].solver == specs[case.fidelity].solver]
+        own, *cheaper = map(self.pool, levels)
+        if not (pool := next(filter(None, (own, *cheaper)), None)):
+            return [new]
+        twins = {id: twin.folder for id, twin in cheaper[0].items()} if own and cheaper else {}
+        if twins and case.role == "test":  # an audit starts as a training case would
+            twins |= self._test_twin(replace(case, fidelity=levels[1]))
+        others = [other._replace(twin=twins.get(id)) for id, other in pool.items()]
+        offsets = space.to_unit(np.array([other.conditions for other in others])) - space.to_unit(new.conditions[None])
+        order = np.argsort((offsets**2).sum(axis=1), kind="stable")
+        return [new._replace(twin=twins.get(case.id)), *(others[index] for index in order)]
+
+    def _test_twin(self, case: Case) -> dict[str, Path]:
+        with contextlib.suppress(FileNotFoundError, FlametwinError):
+            folder = self.study.ledger.attempt_folder(twin := self.study.ledger.reload(case))
+            if twin.state == "stored" and self._solvers[case.fidelity].save_state(folder):
+                return {case.id: folder}
+        return {}
 
     def pool(self, fidelity: str) -> dict[str, Finished]:
         """The cases to start from, by id. Any whose state was never kept has it kept now."""

@@ -28,7 +28,8 @@ def next_cases(study: Workspace, number: int, at_once: Callable[[str], int], all
     if settings.rounds.strategy == "paper" or settings.sampling.method in ("table", "dcs"):
         return _paper(study, number)
     cases = _adaptive(study, number, at_once, allowance)
-    return cases + _tests(study, cases)
+    cases += _tests(study, cases)
+    return cases + _audit_twins(study, cases)
 
 
 def _paper(study: Workspace, number: int) -> list[Case]:
@@ -56,8 +57,9 @@ def _adaptive(study: Workspace, number: int, at_once: Callable[[str], int], allo
     space = settings.space
     tried = {name: [case for case in study.ledger.cases(name) if case.role == "train"] for name in names}
     stored = {name: [case for case in cases if case.state == "stored"] for name, cases in tried.items()}
+    candidates = design.sobol(space, settings.sampling.seed + 1000 * number, CANDIDATES)
     if any(len(cases) < LEAST_TRAINING for cases in stored.values()):
-        return _opening(study, tried, stored)
+        return _opening(study, candidates, tried, stored)
     with study.reading_rows():
         data = with_role(study.first_store(names[0]).open(), "train")
         known = data["parameters"].values
@@ -73,7 +75,6 @@ def _adaptive(study: Workspace, number: int, at_once: Callable[[str], int], allo
         adaptive.Level(plan.values_of(space.names, stored[name]), max(error, 1e-9), _cost(study, stored[name]))
         for name, error in zip(names, errors, strict=True)
     ]
-    candidates = design.sobol(space, settings.sampling.seed + 1000 * number, CANDIDATES)
     failed = [case for cases in tried.values() for case in cases if case.state == "failed"]
     chance = adaptive.success_chance(space, candidates, levels[0].known, plan.values_of(space.names, failed))
     usual = GROWTH * sum(len(level.known) * level.cost for level in levels)
@@ -85,13 +86,14 @@ def _adaptive(study: Workspace, number: int, at_once: Callable[[str], int], allo
     return [case for case in new if (case.fidelity, case.id) not in taken]
 
 
-def _opening(study: Workspace, tried: dict[str, list[Case]], stored: dict[str, list[Case]]) -> list[Case]:
-    """Too little is known to choose by: enough space-filling cases for a linear fit, and a few of them dearer."""
+def _opening(
+    study: Workspace, candidates: Array, tried: dict[str, list[Case]], stored: dict[str, list[Case]]
+) -> list[Case]:
+    """Too little is known to choose by: enough cases for a linear fit, and a few of them dearer."""
     space, (low, *higher) = study.settings.space, tried
     count = max(0, max(len(space.names) + 2, 2 * LEAST_TRAINING) - len(stored[low]))
     existing = plan.values_of(space.names, [item for item in study.ledger.conditions() if item.role == "train"])
-    rows = design.extend(space, "sobol", study.settings.sampling.seed, existing, count)
-    cases = [_case(study, row, low, "sobol") for row in rows]
+    cases = [_case(study, row, low, "adaptive") for row in adaptive.opening(space, candidates, existing, count)]
     for name in higher:
         free = [case for case in (*stored[low], *cases) if case.id not in {other.id for other in tried[name]}]
         needed = max(0, LEAST_TRAINING - len(stored[name]))
@@ -112,6 +114,16 @@ def _tests(study: Workspace, new: list[Case]) -> list[Case]:
     spare += [_case(study, row, best, "sobol") for row in rows]
     free = {item.id: item for item in spare if item.id not in {case.id for case in own}}
     return [Case(item.id, item.parameters, "test", item.origin, fidelity=best) for item in free.values()][:due]
+
+
+def _audit_twins(study: Workspace, new: list[Case]) -> list[Case]:
+    """Dear cases start from their cheap twins, so the test cases that audit those starts need twins too."""
+    names, starts = study.fidelities()[-2:], study.settings.starts
+    tests = [case for case in (*study.ledger.cases(), *new) if case.role == "test"]
+    cheap, dear = ({case.id: case for case in tests if case.fidelity == name} for name in (names[0], names[-1]))
+    due = starts.audit_cases - len(cheap.keys() & dear.keys()) if new and starts.predicted else 0
+    lacking = [case for case in dear.values() if case.id not in cheap][: max(due, 0)]
+    return [Case(case.id, case.parameters, "test", case.origin, fidelity=names[0]) for case in lacking]
 
 
 def _case(study: Workspace, values: Array, fidelity: str, origin: str) -> Case:

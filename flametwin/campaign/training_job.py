@@ -7,7 +7,7 @@ from pathlib import Path
 from flametwin.campaign import training
 from flametwin.errors import FlametwinError
 from flametwin.launchers import Launchers
-from flametwin.launchers.jobs import Job, Request, Step, ending
+from flametwin.launchers.jobs import UNLIMITED_GB, Job, Request, Step, ending
 from flametwin.storage.files import read_json, remove_tree, write_json
 from flametwin.storage.models import Version
 from flametwin.storage.workspace import Workspace
@@ -40,8 +40,7 @@ def train(
         write_json(folder / ORDER, order)
         step = Step([sys.executable, "-P", "-m", "flametwin.campaign.training_job"], LOG, resumable=True)
         threads = {"OMP_NUM_THREADS": str(job.cores)}
-        # CUDA reserves far more address space than any machine has memory.
-        Job([step.after(job.setup)], 3600 * job.time_limit_hours, 2**30, threads).write(folder)
+        Job([step.after(job.setup)], 3600 * job.time_limit_hours, UNLIMITED_GB, threads).write(folder)
         launchers.chosen.submit(folder, Request(job.cores, job.time_limit_hours, job, threads=True))
         launchers.wait(folder)
     if not (folder / ANSWER).exists():

@@ -11,7 +11,7 @@ from flametwin.storage.cases import IMPORTED, Attempt, Case
 from flametwin.storage.files import fingerprint, remove_tree, write_text
 from flametwin.storage.workspace import Workspace
 
-TRIAL_HOURS = 2  # the most that a trial asks of a scheduler, since short jobs start sooner
+TRIAL_HOURS = 2  # what a trial first asks of a scheduler, since short jobs start sooner
 
 
 def validate(study: Workspace, fidelity: str | None = None) -> dict[str, Setup]:
@@ -59,12 +59,15 @@ def try_short_case(setup: Setup, launchers: Launchers, again: bool = False) -> N
     launchers.wait(folder)
     attempt = Attempt(1, setup.revision, "", launcher.name)
     case = Case("trial", setup.base, "test", "trial", fidelity=setup.name, attempts=[attempt])
-    if launcher.remote:
-        on_node.prepare(setup, case, folder, False, setup.solver.shorten, False)
-    else:
-        setup.prepare(folder, setup.base, adjust=setup.solver.shorten)
-    launcher.submit(folder, setup.request._replace(hours=min(setup.spec.time_limit_hours, TRIAL_HOURS)))
-    launchers.wait(folder)
+    for hours in sorted({min(setup.spec.time_limit_hours, TRIAL_HOURS), setup.spec.time_limit_hours}):
+        if launcher.remote:
+            on_node.prepare(setup, case, folder, False, setup.solver.shorten, False)
+        else:
+            setup.prepare(folder, setup.base, adjust=setup.solver.shorten)
+        launcher.submit(folder, setup.request._replace(hours=hours))
+        launchers.wait(folder)
+        if not (launcher.remote and ending(folder).cut_off and ending(folder).wall_seconds > 1800 * hours):
+            break
     where = f"the short trial of fidelity {setup.name}"
     if fault := job_fault(setup.solver, ending(folder), solver_logs(setup.solver, folder), folder):
         if fault[0] in ("diverged", "licence") and not again:

@@ -48,6 +48,8 @@ def main() -> None:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             remedy = "nothing stored is lost; free some space, and run the command again"
             sys.exit(f"Error: the disk is full, or your quota is used up ({error.filename or error}); {remedy}")
+        if error.errno in (errno.ENOSYS, errno.ENOLCK):
+            sys.exit("Error: this file system has no locks; move the study to one that has (Lustre's `flock` option)")
         if error.filename is None:
             raise
         sys.exit(f"Error: {error.filename}: {error.strerror}; check the path and its permissions")

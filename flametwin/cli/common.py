@@ -1,6 +1,9 @@
 """Arguments and output that several commands share."""
 
-from collections.abc import Iterable, Sequence
+import shlex
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -40,3 +43,16 @@ def print_cases(rows: list[dict[str, Any]], columns: Sequence[str], last: Sequen
         [*columns, *names, *last],
         ([*map(row.get, columns), *map(row["parameters"].get, names), *map(row.get, last)] for row in rows),
     )
+
+
+@contextmanager
+def detachable(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        stop = f"flametwin cases {shlex.quote(str(folder))} cancel"
+        print(
+            f"Jobs that have started run on. The same command picks them up; `{stop}` stops them.",
+            file=sys.stderr,
+        )
+        raise

@@ -2,15 +2,12 @@
 
 import json
 import shlex
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from flametwin.cli.common import MOCK, AsJson, Fidelity, Folder, open_study, print_cases, print_table
+from flametwin.cli.common import MOCK, AsJson, Fidelity, Folder, detachable, open_study, print_cases, print_table
 from flametwin.errors import FlametwinError
 from flametwin.wording import duration, error_summary, number
 
@@ -82,7 +79,7 @@ def generate(
     if dry_run:
         _print_estimate(study.estimate(cases, fidelity=fidelity))
         return
-    with _detachable(folder):
+    with detachable(folder):
         _print_cases(study.generate(cases, fidelity=fidelity, launcher=launcher, cold=cold))
 
 
@@ -121,7 +118,7 @@ def rounds(
 ) -> None:
     """Choose cases, solve them and update the model, round by round."""
     study = open_study(folder)
-    with _detachable(folder):
+    with detachable(folder):
         reason = study.rounds(rounds, budget=budget, target=target, launcher=launcher, cold=cold)
     state = study.status()
     print_table(
@@ -200,16 +197,3 @@ def _print_estimate(estimate: dict[str, Any]) -> None:
             cost = f"at most {most:.3g} core-hours (the time limit); real time and disk are known after one case"
         print(f"Fidelity {name}: {level['cases']} cases to run, {cost}")
     print(MOCK if estimate["mock"] else "Nothing was run.")
-
-
-@contextmanager
-def _detachable(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except KeyboardInterrupt:
-        stop = f"flametwin cases {shlex.quote(str(folder))} cancel"
-        print(
-            f"Jobs that have started run on. The same command picks them up; `{stop}` stops them.",
-            file=sys.stderr,
-        )
-        raise

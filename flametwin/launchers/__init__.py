@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from flametwin.errors import FlametwinError, suggest
-from flametwin.launchers.jobs import Launcher, job_id
+from flametwin.launchers.jobs import Launcher
 from flametwin.launchers.local import LocalLauncher
 from flametwin.launchers.pbs import Pbs
-from flametwin.launchers.runner import EXIT, TICKET
+from flametwin.launchers.runner import TICKET
 from flametwin.launchers.slurm import Slurm
 from flametwin.storage.files import read_json
 from flametwin.study import Launching
@@ -34,10 +34,6 @@ class Launchers:
 
     def is_alive(self, folder: Path) -> bool:
         return self.of(folder).is_alive(folder)
-
-    def has_started(self, folder: Path) -> bool:
-        # In this order: a job that is not alive can no longer make a claim.
-        return self.is_alive(folder) or job_id(folder) is not None or (folder / EXIT).exists()
 
     def wait(self, folder: Path, halt: threading.Event | None = None) -> bool:
         """Until the folder has no live job. False if `halt` was set first."""

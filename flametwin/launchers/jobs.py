@@ -12,21 +12,27 @@ from flametwin.storage.files import read_json, write_json
 from flametwin.study.launching import Resources
 
 RUNNER = [sys.executable, "-I", "-S", runner.__file__]
+UNLIMITED_GB = 2**30  # CUDA reserves far more address space than any machine has memory
 LOG = "job.log"  # what the runner and the scheduler have to say
 
 
 @dataclass(frozen=True)
 class Step:
-    """A program to run, and the file that takes its output. A `resumable` one may be run again if it was cut off."""
+    """A program to run, and the file that takes its output. A `resumable` one may be run again if it was cut off.
+
+    The first `own` words of the command are flametwin's, and start the rest.
+    """
 
     command: list[str]
     log: str
     resumable: bool = False
+    own: int = 0
 
     def after(self, lines: Sequence[str]) -> "Step":
-        """The step in a login shell that has first run these lines."""
-        script = "".join(f"{{ {line}\n}} || exit\n" for line in lines) + f"exec {shlex.join(self.command)}"
-        return replace(self, command=["bash", "-l", "-c", script]) if lines else self
+        """The step with the user's program in a login shell that has first run these lines."""
+        own, program = self.command[: self.own], self.command[self.own :]
+        script = "".join(f"{{ {line}\n}} || exit\n" for line in lines) + f"exec {shlex.join(program)}"
+        return replace(self, command=[*own, "bash", "-l", "-c", script]) if lines and program else self
 
 
 @dataclass(frozen=True)
@@ -101,6 +107,11 @@ def job_id(folder: Path) -> str | None:
     """The job that claimed the folder, if any has."""
     claim = folder / runner.CLAIM
     return str(claim.readlink()) if claim.is_symlink() else None
+
+
+def was_started(folder: Path) -> bool:
+    """For a folder with no live job, which can no longer be claimed."""
+    return job_id(folder) is not None or (folder / runner.EXIT).exists()
 
 
 def ending(folder: Path) -> Ending:

@@ -69,7 +69,7 @@ def _solve(job: dict[str, Any], before: dict[str, Any], scheduled: bool) -> dict
         for step in steps:
             end["step"] = step["log"]
             record(PROGRESS)
-            if code := _run(step, job["environment"], job["memory_gb"] or _machine_gb()):
+            if code := _run(step, job["environment"], job["memory_gb"] or (None if scheduled else _machine_gb())):
                 time.sleep(1 if scheduled else 0)  # a scheduler that ends a job may reach its solver first
                 end["code"] = code
                 break

@@ -30,6 +30,7 @@ from flametwin.study import Launching
 ARRAY_NAME = r"ft-[0-9a-f]{12}"  # PBS shows 15 characters
 GATHER_SECONDS = 1.0  # an array goes out once no job has joined it for this long
 COMMAND_SECONDS = 120
+_JUST_ENDED = "(?i)Invalid job id|already complet|Unknown Job|has finished|invalid for state"
 
 
 class Entry(NamedTuple):
@@ -131,7 +132,7 @@ class Scheduler(ABC):
             entries = filter(None, map((self._queue or {}).get, submitted))
             if ids := [entry.id for entry in entries if not entry.ended]:
                 refusal = self._call([self.programs[2], *ids])[1]
-                if re.search(self.passing, refusal):  # any other is about a job that has just ended
+                if refusal and not re.search(_JUST_ENDED, refusal):
                     raise FlametwinError(f"{refusal}; try again later")
             for folder in tickets:
                 self._waiting.pop(folder, None)
@@ -142,8 +143,12 @@ class Scheduler(ABC):
         """Empty if there is none. That in a copy of a study is for the original's job."""
         if folder not in self._tickets:
             ticket = read_json(folder / TICKET) if (folder / TICKET).exists() else {}
-            self._tickets[folder] = ticket if ticket.get("folder") == str(folder) else {}
+            self._tickets[folder] = ticket if ticket and self._is_for(folder, Path(ticket["folder"])) else {}
         return self._tickets[folder]
+
+    def _is_for(self, folder: Path, then: Path) -> bool:
+        """A study may be reached by another path, or have been moved: within the cluster, or away from it."""
+        return folder.samefile(then) if os.path.exists(then) else bool(shutil.which(self.programs[1]))  # noqa: PTH110
 
     def _give_ticket(self, folder: Path, job: str | None) -> None:
         self._tickets[folder] = {"launcher": self.name, "job": job, "folder": str(folder), "user": getpass.getuser()}

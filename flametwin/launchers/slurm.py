@@ -17,7 +17,7 @@ class Slurm(Scheduler):
     index = "$SLURM_ARRAY_TASK_ID"
     job_id = "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID"
     passing = "(?i)Unable to contact|timed out|temporarily|Zero Bytes|standby mode|Connection re|MaxSubmit|GrpSubmit"
-    hidden = "SQUEUE_|SCANCEL_|SBATCH_WAIT|SLURM_(?!CONF|CLUSTERS|JWT)"
+    hidden = "SQUEUE_|SCANCEL_|SBATCH_(WAIT|CLUSTERS)|SLURM_(?!CONF|CLUSTERS|JWT|MPI_TYPE|EXPORT_ENV|HINT)"
 
     def options(self, request: Request) -> list[str]:
         job = request.resources

@@ -32,6 +32,25 @@ def success_chance(space: Space, candidates: Array, solved: Array, failed: Array
     return np.asarray(weights[:, : len(solved)].sum(axis=1) / weights.sum(axis=1))
 
 
+def opening(space: Space, candidates: Array, known: Array, count: int) -> Array:
+    """(count, parameter): the candidates that best pin down a field that is nearly linear in the parameters.
+
+    Each in turn is swapped for the one that takes most off the mean variance. Among so few cases, a space-filling
+    design leaves some directions all but unseen.
+    """
+    places = space.to_unit(np.vstack([candidates, known])) - 0.5
+    prior = 10 + 4 * places @ places.T + 0.05 * np.exp(-cdist(places, places, "sqeuclidean") * 5 / places.shape[1])
+    chosen, given, averaged = list(range(count)), list(range(len(candidates), len(places))), slice(256)
+    for turn in range(3 * count):
+        others = given + chosen[: turn % count] + chosen[turn % count + 1 :]
+        solved = np.linalg.solve(prior[np.ix_(others, others)] + 1e-6 * np.eye(len(others)), prior[others])
+        variance = prior.diagonal() - (prior[others] * solved).sum(axis=0)
+        gains = ((prior[averaged] - prior[averaged, others] @ solved) ** 2).mean(axis=0) / (variance + 1e-6)
+        gains[others] = -1
+        chosen[turn % count] = int(gains[: len(candidates)].argmax())
+    return np.asarray(candidates[chosen])
+
+
 def choose_batch(
     smoother: Smoother, levels: list[Level], candidates: Array, chance: Array, allowance: float, least: int
 ) -> list[tuple[int, Array]]:

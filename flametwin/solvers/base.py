@@ -8,10 +8,14 @@ from flametwin.launchers.jobs import Step
 
 
 class Finished(NamedTuple):
-    """A stored case's parameter values, (parameter,), and the folder that it was solved in."""
+    """A case's parameter values, (parameter,), the folder that it is solved in, and its `twin`'s.
+
+    A twin is the same condition at the next cheaper fidelity, where that is stored.
+    """
 
     conditions: Any
     folder: Path
+    twin: Path | None = None
 
 
 class Solver(Protocol):
@@ -47,8 +51,8 @@ class Solver(Protocol):
         """Keep what later cases can start from, where pruning leaves it. False if there is nothing to keep."""
         return False
 
-    def start_from(self, folder: Path, conditions: Any, finished: list[Finished]) -> None:
-        """Make the case start from the best that `finished` cases, nearest first, can give it."""
+    def start_from(self, case: Finished, finished: list[Finished]) -> None:
+        """Make a rendered `case` start from the best that `finished` cases, nearest first, can give it."""
         return None
 
     def started_from(self, folder: Path) -> str:

@@ -6,15 +6,20 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from flametwin.extraction.readers.foam_case import Piece
-from flametwin.solvers.foam_state import cell_centres
+from flametwin.solvers.foam_state import Array, cell_centres
 from flametwin.storage.files import read_json, write_json
+
+
+def nearest_cells(state: Path, centres: Array) -> Array:
+    """For each of `centres`, the nearest cell of the mesh that a state or a start is on."""
+    return np.asarray(KDTree(np.load(state / "centres.npy")).query(centres)[1])
 
 
 def map_start(case: Path) -> None:
     """Face fluxes and boundary values cannot be carried over, so they are left out."""
     start = case / "start"
     layout = read_json(start / "layout.json")
-    nearest = KDTree(np.load(start / "centres.npy")).query(cell_centres(Piece(case, "0")))[1]
+    nearest = nearest_cells(start, cell_centres(Piece(case, "0")))
     kept = []
     with (start / "values").open("rb") as source, (start / "mapped").open("wb") as target:
         for stretch in layout["stretches"]:

@@ -24,9 +24,18 @@ MARK = b"\n// Added while the solver runs.\n"
 WRITE_NOW = signal.SIGURG  # a process that has not asked for it ignores it
 
 
-def has_new_checkpoint(case: Path, log: str) -> bool:
-    record = _record(case)
-    return bool(record.get("log") == log and record["new"])
+def has_new_work(case: Path) -> bool:
+    """Whether the case's job has saved a checkpoint, or brought a solver to its end."""
+    return bool(_record(case).get("new"))
+
+
+def is_done(case: Path, log: str) -> bool:
+    return bool(_record(case).get("log") == log and _record(case)["done"])
+
+
+def wrote_last_iteration(case: Path, log: str) -> bool:
+    logged = _logged_times(case / log)
+    return not logged or max(_times(case), default=0) >= logged[-1] * (1 - 1e-6)
 
 
 def take_over(case: Path) -> None:
@@ -38,14 +47,41 @@ def main(log: str, seconds: float, command: list[str]) -> int:
     case, control = Path(), Path("system/controlDict")
     record = _record(case)
     if record.get("log") != log:
-        _save(case, record := {"log": log, "before": max(_times(), default=0), "time": 0, "asked": False, "new": False})
-    for value, folders in _times().items():
-        if value > max(record["before"], record["time"]):
-            _remove(folders)  # it may be half written
+        fresh = {"log": log, "before": max(_times(), default=0), "time": 0, "asked": False, "done": False}
+        _save(case, record := {"new": False} | record | fresh)
     original = control.read_bytes().partition(MARK)[0]
-    restart = f"startFrom startTime; startTime {record['time']!r};" if record["time"] else ""
-    _write(control, original + MARK + f"OptimisationSwitches {{ writeNowSignal {WRITE_NOW:d}; }} {restart}\n".encode())
-    header = Path(log).stat().st_size
+    if not record["done"]:
+        record["time"] = record["time"] if record["time"] in _times() else 0
+        for value, folders in _times().items():
+            if value > max(record["before"], record["time"]):
+                _remove(folders)  # it may be half written
+        _write(control, original + MARK + _entries(original.decode("latin-1"), record["time"]).encode())
+        if code := _run(record, seconds, command):
+            return code
+        _save(case, record | {"done": True, "new": True})
+    _remove(_times().get(record["time"], []) if record["asked"] else [])
+    _write(control, original)
+    return 0
+
+
+def _entries(control: str, restart: float) -> str:
+    """What is added to controlDict, where a later entry replaces an earlier one."""
+    own = dict(re.findall(r"(?m)^(writeControl|writeInterval|deltaT|purgeWrite)\s+([\w.+-]+)\s*;", control))
+    entries = [f"OptimisationSwitches {{ writeNowSignal {WRITE_NOW:d}; }}"]
+    if own.get("purgeWrite") == "1":
+        entries.append("purgeWrite 2;")  # or a checkpoint is gone before the next is known to be whole
+    if restart:
+        entries.append(f"startFrom startTime; startTime {restart!r};")
+        if own.get("writeControl", "").lower() in ("runtime", "adjustable", "adjustableruntime"):
+            # These count from the restart, and would miss the last iteration.
+            with contextlib.suppress(KeyError, ValueError):
+                steps = max(1, round(float(own["writeInterval"]) / float(own["deltaT"])))
+                entries.append(f"writeControl timeStep; writeInterval {steps};")
+    return "\n".join([*entries, ""])
+
+
+def _run(record: dict[str, Any], seconds: float, command: list[str]) -> int:
+    header, record["asking"] = Path(record["log"]).stat().st_size, False
     signal.signal(signal.SIGTERM, lambda *_: None)  # the solver gets it too, and its end is waited for
     try:
         process = subprocess.Popen(command, close_fds=False)
@@ -57,41 +93,35 @@ def main(log: str, seconds: float, command: list[str]) -> int:
     process.wait()
     ended.set()
     watcher.join()
-    if not process.returncode:
-        _save(case, {})
-        _remove(_times().get(record["time"], []) if record["asked"] else [])
-        _write(control, original)
+    _note_checkpoint(record, finished=not process.returncode)
     return process.returncode
 
 
 def _watch(record: dict[str, Any], seconds: float, header: int, ended: threading.Event) -> None:
-    due, asked = time.monotonic() + seconds, False
+    due = time.monotonic() + seconds
     while not ended.wait(min(20, seconds / 4)):
-        if _note_checkpoint(record, asked):
-            asked = False
-        if time.monotonic() > due and not asked:
-            due, asked = time.monotonic() + seconds, _ask_to_write(record["log"], header)
-    _note_checkpoint(record, asked)
+        _note_checkpoint(record)
+        if time.monotonic() > due and not record["asking"]:
+            due, record["asking"] = time.monotonic() + seconds, _ask_to_write(record["log"], header)
 
 
-def _note_checkpoint(record: dict[str, Any], asked: bool) -> bool:
-    """Record the latest whole time folder, and delete the one before it if nobody else wanted that."""
+def _note_checkpoint(record: dict[str, Any], finished: bool = False) -> None:
+    """Record the latest whole time folder before the last, and delete the one before it if nobody else wanted that."""
     written = _times()
-    if not (later := [value for value in written if value > max(record["before"], record["time"])]):
-        return False
-    logged = [float(value) for value in re.findall(rf"(?m)^Time = ({TIME})s?\n", _read(record["log"], -(2**20)))[-2:]]
-    if len(logged) < 2 or not (whole := [value for value in later if value < min(logged)]):
-        return False
-    spare = written.get(record["time"], []) if record["asked"] else []
-    record.update(time=max(whole), asked=asked, new=True)
-    _save(Path(), record)
-    _remove(spare)
-    return True
+    since = max(record["before"], record["time"])
+    # A function object that writes a field of its own makes a time folder too, without uniform/time.
+    later = [v for v, folders in written.items() if v > since and any(any(f.glob("uniform/time*")) for f in folders)]
+    logged = _logged_times(Path(record["log"]))[-2:] if later else []
+    if len(logged) == 2 and (whole := [value for value in later if value < (logged[1] if finished else min(logged))]):
+        spare = written.get(record["time"], []) if record["asked"] else []
+        record.update(time=max(whole), asked=record["asking"], asking=False, new=True)
+        _save(Path(), record)
+        _remove(spare)
 
 
 def _ask_to_write(log: str, header: int) -> bool:
     """The first rank passes the request on to the others. Its log begins with its host and process id."""
-    found = re.search(r'(?m)^Host +: "?([^"\s.]+).*\nPID +: (\d+)(?s:.*)^Time = ', _read(log, header))
+    found = re.search(r'(?m)^Host +: "?([^"\s.]+).*\nPID +: (\d+)(?s:.*)^Time = ', _read(Path(log), header))
     if found and found[1] == os.uname().nodename.partition(".")[0]:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.kill(int(found[2]), WRITE_NOW)
@@ -99,10 +129,14 @@ def _ask_to_write(log: str, header: int) -> bool:
     return False
 
 
-def _times() -> dict[float, list[Path]]:
+def _logged_times(log: Path) -> list[float]:
+    return [float(value) for value in re.findall(rf"(?m)^Time = ({TIME})s?\n", _read(log, -(2**20)))]
+
+
+def _times(case: Path = Path()) -> dict[float, list[Path]]:
     """The folders of each time, the processors' too."""
     found: dict[float, list[Path]] = {}
-    for folder in (*Path().glob("[0-9]*"), *Path().glob("processor*/[0-9]*")):
+    for folder in (*case.glob("[0-9]*"), *case.glob("processor*/[0-9]*")):
         if re.fullmatch(TIME, folder.name):
             found.setdefault(float(folder.name), []).append(folder)
     return found
@@ -113,9 +147,9 @@ def _remove(folders: list[Path]) -> None:
         shutil.rmtree(folder, ignore_errors=True)  # the solver's own purgeWrite may be at it too
 
 
-def _read(log: str, offset: int) -> str:
-    with Path(log).open("rb") as file:
-        file.seek(offset if offset >= 0 else max(0, Path(log).stat().st_size + offset))
+def _read(log: Path, offset: int) -> str:
+    with log.open("rb") as file:
+        file.seek(offset if offset >= 0 else max(0, log.stat().st_size + offset))
         return file.read(2**20).decode("latin-1")
 
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from flametwin.solvers.foam_predictor import Predictor
 
 TRIAL_ITERATIONS = 5
-START = Step([sys.executable, "-I", "-S", foam_start.__file__], "log.start")
+START = Step([sys.executable, "-I", "-S", foam_start.__file__], "log.start", own=4)
 SAVES_IN_TIME_LIMIT = 8
 
 _RESULTS = re.compile(rf"(?=.*[1-9]){foam_run.TIME}|processors?\d+|postProcessing")
@@ -83,22 +83,30 @@ class OpenFoam(Solver):
             self._require(step.command[0], folder)
             parallel = spec.cores > 1 and stage in ("solve", "after")
             command = [*self._mpirun(folder), *step.command, "-parallel"] if parallel else step.command
-            if stage == "solve":
-                command = [sys.executable, "-I", "-S", foam_run.__file__, step.log, str(seconds), *command]
-            steps.append(Step(command, step.log, resumable=stage == "solve"))
+            own = [sys.executable, "-I", "-S", foam_run.__file__, step.log, str(seconds)] if stage == "solve" else []
+            steps.append(Step([*own, *command], step.log, resumable=stage in ("solve", "after"), own=len(own)))
         steps.insert(len(spec.commands.mesh), START)
         return steps
 
     def fault(self, folder: Path) -> tuple[str, str] | None:
-        end = ending(folder)
-        if end.cut_off and foam_run.has_new_checkpoint(folder, str(end.step)):
+        from flametwin.extraction.logs import read_solver_log
+
+        end, last = ending(folder), self.solver_logs()[-1]
+        if end.status == "finished" and not foam_run.wrote_last_iteration(folder, last):
+            return "not_converged", "its last iteration was not written; make endTime a multiple of writeInterval"
+        # To its job, a solver whose other node has failed, or that was given notice of pre-emption, has crashed.
+        crashed = end.status == "failed" and end.step in self.solver_logs()
+        if foam_run.has_new_work(folder) and (
+            end.cut_off or (crashed and read_solver_log(folder / str(end.step)).outcome != "diverged")
+        ):
             return "checkpoint", "was cut off, and goes on in a new job from the state that it last saved"
         return None
 
     def resume(self, folder: Path, earlier: Path) -> None:
         if max(1, len(list(earlier.glob("processor[0-9]*")))) != self.fidelity.cores:
             return  # it is decomposed for other cores, so the case starts afresh
-        left = ("job.*", ".job.*", str(ending(earlier).step))
+        log = str(ending(earlier).step)
+        left = ("job.*", ".job.*", *([] if foam_run.is_done(earlier, log) else [log]))
         shutil.copytree(earlier, folder, symlinks=False, ignore=shutil.ignore_patterns(*left), dirs_exist_ok=True)
         foam_run.take_over(folder)
         go_on(folder, earlier)
@@ -136,8 +144,8 @@ class OpenFoam(Solver):
             save_state(folder, self.solver_logs())
         return (folder / "state").exists()
 
-    def start_from(self, folder: Path, conditions: Any, finished: list[Finished]) -> None:
-        self._predictor.write_start(folder, conditions, finished)
+    def start_from(self, case: Finished, finished: list[Finished]) -> None:
+        self._predictor.write_start(case, finished)
 
     @cached_property
     def _predictor(self) -> "Predictor":

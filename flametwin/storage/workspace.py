@@ -1,12 +1,14 @@
 """A study's folder: its settings, records, stores, models and locks."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Literal
 
 from flametwin.errors import FlametwinError, suggest
 from flametwin.storage.cases import Ledger
 from flametwin.storage.files import checksum, is_locked, locked
+from flametwin.storage.hosts import require_one_host
 from flametwin.storage.models import Registry
 from flametwin.study import parse_settings, settings_text
 
@@ -74,13 +76,15 @@ class Workspace:
     def is_busy(self, activity: Activity) -> bool:
         return is_locked(self._locks / activity)
 
-    def doing(self, activity: Activity, wait: bool = False) -> AbstractContextManager[IO[str]]:
+    @contextmanager
+    def doing(self, activity: Activity, wait: bool = False) -> Iterator[None]:
         """One campaign and one training at a time; neither blocks the other."""
-        wait = wait or (
-            activity == "training" and self.is_busy("server")
-        )  # its retraining must not fail a user's `run`
+        # The server's retraining must not fail a user's `run`.
+        wait = wait or (activity == "training" and self.is_busy("server"))
         busy = f"a {activity} is already running on {self.folder}; wait for it to end, or stop it first"
-        return locked(self._locks / activity, busy=None if wait else busy)
+        with locked(self._locks / activity, busy=None if wait else busy):
+            require_one_host(self._locks / "host")
+            yield
 
     def appending(self) -> AbstractContextManager[IO[str]]:
         return locked(self._locks / "store")

@@ -1,8 +1,9 @@
 """The settings that say where jobs run, and what they ask of a scheduler."""
 
+import re
 from typing import Annotated, Literal, TypeVar
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, StringConstraints
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, StringConstraints, field_validator
 
 from flametwin.schema import Section
 
@@ -21,6 +22,13 @@ class Resources(Section):
     setup: list[str] = Field(
         [], description='Shell lines run before each program, such as `"module load openfoam"`. They provide it.'
     )
+
+    @field_validator("options")
+    @classmethod
+    def _same_cluster(cls, options: list[str]) -> list[str]:
+        if re.search(r"(^| )(--cluster(?!-)|-M ?[^@ ]+( |$))", " ".join(options)):  # for qsub, -M is an e-mail address
+            raise ValueError("jobs on another cluster would not be listed; name it in SLURM_CLUSTERS instead")
+        return options
 
 
 class Training(Resources):

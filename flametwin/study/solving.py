@@ -40,7 +40,7 @@ class Fidelity(Section):
         30, description="OpenFOAM saves its work this often, and at least eight times within the time limit."
     )
     memory_limit_gb: PositiveFloat | None = Field(
-        None, description="Address space for each process; by default, the machine's memory."
+        None, description="Address space for each process; by default a local job gets the machine's memory."
     )
 
     @model_validator(mode="after")

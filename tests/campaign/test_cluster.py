@@ -1,6 +1,7 @@
 """Campaigns through a real Slurm, and OpenFOAM cases that are cut off."""
 
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -14,6 +15,8 @@ import flametwin
 from flametwin.campaign import harvest
 from flametwin.campaign.slots import Slots, Turn
 from flametwin.launchers import jobs
+from flametwin.solvers import make_solver
+from flametwin.storage import hosts
 
 ON_SLURM = {"launcher": {"kind": "slurm", "partition": "debug", "poll_seconds": 0.2, "max_jobs": 3}}
 
@@ -63,6 +66,20 @@ def test_training_runs_as_a_job(solved, slurm):
         solved.train("pod")
 
 
+def saved(study):
+    """The first attempt's folder, once it has a checkpoint."""
+    wait_for(lambda: any('"new": true' in path.read_text() for path in study.glob("cases/*/*/*/checkpoint.json")))
+    return next(study.glob("cases/*/*/attempt-1"))
+
+
+def time_out(study):
+    os.kill(int(jobs.job_id(saved(study)).rpartition(":")[2]), signal.SIGALRM)
+
+
+def kill_solver(study):
+    os.kill(int(re.search(r"PID +: (\d+)", (saved(study) / "log.simpleReactingParcelFoam").read_text())[1]), 9)
+
+
 def furnace(folder, changes):
     require_openfoam()
     study = flametwin.Study.init("grate-furnace", folder, "openfoam")
@@ -76,9 +93,9 @@ def uncut(tmp_path_factory):
     return furnace(tmp_path_factory.mktemp("uncut") / "f", {}).snapshots("2d").load()
 
 
-@pytest.mark.parametrize("cores", [1, 2])
-def test_a_case_that_times_out_goes_on_to_the_same_answer(tmp_path, uncut, cores):
-    threading.Thread(target=_time_out, args=(tmp_path / "f",), daemon=True).start()
+@pytest.mark.parametrize(("cores", "cut"), [(1, time_out), (2, kill_solver)])
+def test_a_case_that_is_cut_off_goes_on_to_the_same_answer(tmp_path, uncut, cores, cut):
+    threading.Thread(target=cut, args=(tmp_path / "f",), daemon=True).start()
     study = furnace(tmp_path / "f", {"fidelities.2d.cores": cores, "fidelities.2d.save_every_minutes": 0.005})
     (case,) = study.cases()
     assert [attempt.outcome for attempt in case.attempts] == ["checkpoint", "passed"]
@@ -91,10 +108,36 @@ def test_a_case_that_times_out_goes_on_to_the_same_answer(tmp_path, uncut, cores
         assert np.abs(whole - cut).max() < 2e-3 * np.ptp(whole)
 
 
-def _time_out(study):
-    """Ring the alarm of the first attempt's runner, once there is a checkpoint."""
-    wait_for(lambda: any('"new": true' in path.read_text() for path in study.glob("cases/*/*/*/checkpoint.json")))
-    os.kill(int(jobs.job_id(next(study.glob("cases/*/*/attempt-1"))).rpartition(":")[2]), signal.SIGALRM)
+def test_a_restarted_case_still_writes_its_last_iteration(channel):
+    control = channel.folder / "templates/openfoam/system/controlDict"
+    control.write_text(re.sub(r"writeControl .*", "writeControl runTime;\npurgeWrite 1;", control.read_text(), count=1))
+    numerics = {"max_iterations": 600, "tolerance": 1e-30}
+    edit(channel, {f"fidelities.main.numerics.{key}": value for key, value in numerics.items()})
+    edit(channel, {"gate.converged": False, "fidelities.main.save_every_minutes": 0.002})
+    threading.Thread(target=time_out, args=(channel.folder,), daemon=True).start()
+    channel.generate(1)
+    (case,) = channel.cases()
+    assert [attempt.outcome for attempt in case.attempts] == ["checkpoint", "passed"]
+    (folder := channel.attempt_folder(case)).joinpath("600").rename(folder / "500")
+    assert "last iteration was not written" in make_solver(channel.settings.fidelities["main"]).fault(folder)[1]
+
+
+def test_a_study_keeps_to_one_machine_where_locks_are_not_shared(mock, tmp_path, monkeypatch):
+    monkeypatch.setattr(hosts, "MOUNTS", mounts := tmp_path / "mounts")
+    (mock.folder / ".locks").mkdir(exist_ok=True)
+    (mock.folder / ".locks/host").write_text("login1")
+    mounts.write_text(f"a / ext4 rw 0 0\nb {tmp_path} lustre rw,localflock 0 0\n")
+    with pytest.raises(flametwin.FlametwinError, match="last run on login1"):
+        mock.generate()
+
+
+@pytest.mark.parametrize("options", [["--clusters=x"], ["-M", "x"], ["-Mx"]])
+def test_jobs_for_another_cluster_are_refused(mock, options):
+    edit(mock, {"launcher.options": ["-M", "me@example.com", "--cluster-constraint=x"]})
+    assert mock.settings.fidelities["wedge"].job.options[0] == "-M"
+    edit(mock, {"launcher.options": options})
+    with pytest.raises(flametwin.FlametwinError, match="SLURM_CLUSTERS"):
+        mock.status()
 
 
 def test_predicted_starts_go_in_waves_that_cold_ones_may_pass(mock):
@@ -102,7 +145,7 @@ def test_predicted_starts_go_in_waves_that_cold_ones_may_pass(mock):
     slots, inside, leave = Slots(mock.settings, 100, threading.Event()), [], threading.Event()
 
     def job(rank):
-        with slots.holding(Turn(rank, "wedge", rank != 6)):
+        with slots.holding(Turn(rank, "wedge", str(rank), rank != 6)):
             inside.append(rank)
             leave.wait()
 

@@ -39,7 +39,7 @@ def start(launchers, folder, *programs, seconds=3600, memory_gb=None, resumable=
     steps = [jobs.Step([sys.executable, "-S", "-c", text], f"log.{i}", resumable) for i, text in enumerate(programs)]
     resources = Resources(**resources)
     jobs.Job([step.after(resources.setup) for step in steps], seconds, memory_gb, {"WORD": "a b; $(c)"}).write(folder)
-    assert not launchers.has_started(folder)
+    assert not (launchers.is_alive(folder) or jobs.was_started(folder))
     launchers.chosen.submit(folder, jobs.Request(1, 1, resources))
 
 
@@ -82,18 +82,18 @@ def test_another_command_finds_a_job_and_cancels_it_alone(launchers, tmp_path):
         start(launchers, tmp_path / name, UNTIL_TOLD)
     for name in "ab":
         running(launchers, tmp_path / name)
-    other = launcher_for("local")
     shutil.copytree(tmp_path / "b", tmp_path / "copy", symlinks=True)
+    other = launcher_for("local")
     assert other.is_alive(tmp_path / "a") and not other.is_alive(tmp_path / "copy")
-    other.cancel([tmp_path / "a", tmp_path / "copy"])
-    assert end(other, tmp_path / "a").status in ("interrupted", "lost")
+    other.cancel([(tmp_path / "a").rename(tmp_path / "moved"), tmp_path / "copy"])
+    assert end(other, tmp_path / "moved").status in ("interrupted", "lost")
     (tmp_path / "b/go").touch()
     assert end(other, tmp_path / "b").status == "finished"
 
 
 def test_a_job_that_vanishes_is_lost(launchers, folder):
     start(launchers, folder, "import os; os.kill(os.getppid(), 9)")
-    assert end(launchers, folder).status == "lost" and launchers.has_started(folder)
+    assert end(launchers, folder).status == "lost" and jobs.was_started(folder)
 
 
 def test_a_folder_is_never_run_twice(launchers, folder):
@@ -133,7 +133,7 @@ def test_a_refused_submission_names_its_cause(slurm, folder):
     start(launchers := launcher_for("slurm"), folder, "", partition="nowhere")
     with pytest.raises(FlametwinError, match=r"(?i)invalid partition.*study\.toml"):
         launchers.wait(folder)
-    assert not Launchers(Launching()).has_started(folder)
+    assert not Launchers(Launching()).is_alive(folder)
 
 
 def test_jobs_cancelled_while_they_wait_are_lost(slurm, tmp_path):

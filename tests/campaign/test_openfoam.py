@@ -1,5 +1,6 @@
 import json
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -7,7 +8,10 @@ from support import edit
 
 from flametwin import FlametwinError, Study
 from flametwin.campaign.setup import Setup
+from flametwin.campaign.starts import Starter
+from flametwin.solvers.foam_state import load_state
 from flametwin.solvers.openfoam import installation
+from flametwin.storage.files import read_json
 from flametwin.storage.workspace import Workspace
 
 
@@ -179,3 +183,25 @@ def test_a_missing_solver_is_named_and_a_sourced_one_comes_first(channel, monkey
     monkeypatch.setenv("WM_PROJECT_DIR", str(home))
     monkeypatch.setenv("PATH", str(home / "bin"), prepend=":")
     assert installation() == (home, {})
+
+
+def test_a_dear_case_starts_from_its_cheap_twin_and_what_the_fidelities_differ_by(channel):
+    rewrite(channel, "system/blockMeshDict", "(40 16 1)", "({{ cells }} 16 1)")
+    main = channel.settings.fidelities["main"].model_dump(exclude_defaults=True)
+    fidelities = {name: main | {"physics": {"cells": cells}} for name, cells in (("coarse", 20), ("main", 40))}
+    edit(channel, {"fidelities": fidelities, "sampling.test_share": 0, "launcher.cores": 1})
+    channel.generate(3)
+    study = Workspace(channel.folder)
+    setup, new = Setup(study, "main"), channel.cases(fidelity="main")[0]
+    solved = load_state(channel.attempt_folder(new), read_json(channel.attempt_folder(new) / "state/layout.json"))
+    errors = []
+    for twins in (False, True):
+        starter = Starter(study)
+        del starter.pool("main")[new.id]
+        if not twins:
+            starter.pool("coarse").clear()
+        setup.prepare(
+            folder := channel.folder / "job", new.parameters, adjust=partial(starter.start, setup.solver, new)
+        )
+        errors.append(np.abs(np.fromfile(folder / "start/values") - solved)[: 3 * 640].max())
+    assert errors[1] < errors[0] / 3

@@ -68,7 +68,9 @@ def test_an_imported_case_is_a_start_if_its_mesh_is_the_same(kiln, cells, start)
     note_source(imported := kiln.root / "imported", exports / "result.cas.h5", {})
     setup, folder = Setup(kiln.study, "wedge"), kiln.folder / "job"
     assert setup.solver.save_state(imported)
-    setup.prepare(folder, setup.base, adjust=lambda f: setup.solver.start_from(f, None, [Finished(None, imported)]))
+    setup.prepare(
+        folder, setup.base, adjust=lambda f: setup.solver.start_from(Finished(None, f), [Finished(None, imported)])
+    )
     assert setup.solver.started_from(folder) == start
     assert start == "cold" or (folder / "start.dat.h5").samefile(exports / "result.dat.h5")
 

@@ -135,8 +135,8 @@ class Fluent(Solver):
         (folder / KEEP).touch()
         return bool(_data_of(folder))
 
-    def start_from(self, folder: Path, conditions: Any, finished: list[Finished]) -> None:
-        cells = casefile.case_cells(self._shared[self._base])
+    def start_from(self, case: Finished, finished: list[Finished]) -> None:
+        folder, cells = case.folder, casefile.case_cells(self._shared[self._base])
         for data in filter(None, (_data_of(other.folder) for other in finished)):
             if (covered := casefile.data_cells(data)) and cells in (None, covered):
                 write_json(folder / START, asdict(replace(_start(folder), data=self._link_data(folder, data))))
