@@ -24,7 +24,7 @@ import flametwin
 from flametwin.analysis.goal import Goal, plain_statistics
 from flametwin.analysis.optimize import Search, optimize
 from flametwin.analysis.response import Bands, Response
-from flametwin.analysis.statistics import reduce
+from flametwin.analysis.statistics import reduce, tabulate
 from flametwin.campaign.training import reconcile
 from flametwin.cfd_templates import HERE
 from flametwin.dataset import with_role
@@ -83,6 +83,7 @@ class FullFields(Response):
         super().__init__(twin, names[1:], data=cases)
         self.names, self.batch = names, batch
         self.units[names[0]] = "K"
+        self.solved = tabulate(with_role(cases, "train"), names, plain_statistics(["T"]))
 
     def __call__(self, conditions: np.ndarray) -> Bands:
         rows = []

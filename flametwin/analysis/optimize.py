@@ -87,10 +87,13 @@ class Search:
         goal, base, notes = self.goal, self.base(swept), []
         domain = Domain.of(self.space, goal.fixed | swept)
         start = qmc.LatinHypercube(domain.width, rng=goal.seed).random(goal.population)
-        seeds = np.array([list(base.parameters.values())]) if near is None else near.centres
-        if self.region and near is None:  # correlated data fill too little of the ranges to be found by chance
+        seeds = np.array([list(base.parameters.values())])
+        if near:
+            near = Near(domain.balanced(near.centres), near.radius)  # moved to the held values
+            seeds = near.centres[-(goal.population // 2) :]
+        elif self.region:  # correlated data fill too little of the ranges to be found by chance
             seeds = np.vstack([seeds, np.array(self.region.points)[-(goal.population // 4) :]])
-        start[: len(seeds)] = domain.genes(seeds)[: goal.population]
+        start[: len(seeds)] = domain.genes(seeds)
         generations = goal.generations if near is None else -(-goal.generations // 3)  # it starts close to the front
         for cautious in (True, False):
             best = evolve(partial(self._evaluate, domain, near, cautious), start, generations, goal.seed)

@@ -1,7 +1,7 @@
 """Which point the solver should try next, and what its answers show.
 
 The first trial is the twin's own choice. An optimiser seeks out the places where a model is too hopeful, so after a
-miss the search keeps to a trust region around the solved trials, sized for the next error to be within tolerance.
+miss the search keeps to a trust region around the solved cases, sized for the next error to be within tolerance.
 """
 
 from dataclasses import dataclass
@@ -81,7 +81,9 @@ def next_point(search: Search, swept: Numbers, evidence: Evidence) -> Point | No
     if solved := [trial for trial in evidence.trials if trial.solved]:
         # Around a solved case the error grows about in step with the distance.
         shrink = np.clip(AIM * evidence.tolerance / max(solved[-1].miss(evidence.objectives), 1e-12), 0.1, 1)
-        near = Near(centres, max(LEAST_RADIUS, float(shrink * solved[-1].step)))
+        radius = max(LEAST_RADIUS, float(shrink * solved[-1].step))
+        lent = _training_cases(search, swept, radius if len(solved) > 1 else np.inf)
+        near = Near(np.vstack([lent, centres]), radius)
     try:
         front = search.front(swept, near)
     except Infeasible:
@@ -89,6 +91,18 @@ def next_point(search: Search, swept: Numbers, evidence: Evidence) -> Point | No
     point = front.points[front.chosen]
     tried = _conditions([trial for trial in (evidence.base, *evidence.trials) if trial])
     return point if distance(search, point, tried) >= SAME else None
+
+
+def _training_cases(search: Search, swept: Numbers, reach: float) -> Array:
+    """Those within `reach` of the held values. One may beat every trial, and the twin is as sure there.
+
+    Cases at other held values rely on what the twin knows of those parameters, so they are given one chance only.
+    """
+    space, held = search.space, search.goal.fixed | swept
+    if search.solved is None:
+        return np.empty((0, len(space.names)))
+    offsets = space.to_unit(search.solved) - space.to_unit(space.conditions(held))
+    return np.asarray(search.solved[np.linalg.norm(offsets[:, space.columns(list(held))], axis=1) <= reach])
 
 
 def distance(search: Search, point: Point, others: Array) -> float:

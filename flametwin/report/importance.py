@@ -40,7 +40,7 @@ def indices_figure(found: Sensitivity) -> Figure:
             places, (label, colour) = np.arange(len(names)) + 0.27 * (place - 1), BARS[kind]
             axes.barh(places, part[kind], 0.27, xerr=error, color=colour, label=label, error_kw={"linewidth": 0.8})
         axes.set_title(output, loc="left", fontsize="medium")
-        axes.set_xlabel("Share of the variance")
+        axes.set_xlabel(f"Share of the variance\n(the forest's R² is {float(part['forest_r2']):z.2f})")
         axes.tick_params(labelbottom=True)
         axes.grid(axis="x", color="0.92")
         axes.set_axisbelow(True)
@@ -75,6 +75,7 @@ def curves_figure(found: Sensitivity) -> Figure:
         axes.set_axisbelow(True)
         axes.spines[["top", "right"]].set_visible(False)
         axes.label_outer()
+    figure.align_ylabels()
     note = "One parameter at a time from the base case (square), with 90 % intervals"
     rest = f"; the {columns} strongest." if columns < found.curves.sizes["parameter"] else "."
     figure.supxlabel(note + rest, fontsize="small", color="0.4")

@@ -101,6 +101,11 @@ def test_correlated_cases_are_noticed_and_sampled_as_they_are():
     inputs = Inputs.of(UNIT, conditions)
     assert "a and c are correlated" in inputs.why_tied
     assert np.corrcoef(inputs.draw(4096, 0).T) == pytest.approx(np.corrcoef(conditions.T), abs=0.06)
+    data = cases(conditions)
+    found = sensitivity(flametwin.fit(data, "pod"), data, outputs="tiny", samples=256)
+    a, b, c = found.indices["shapley"].values[0]
+    assert a > c > 0.3 > b and a + b + c == pytest.approx(1, abs=0.01)
+    assert found.curves["value"].sel(parameter="a")[0, [0, -1]].isnull().all()
 
 
 @pytest.mark.parametrize(

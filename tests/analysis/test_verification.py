@@ -67,6 +67,19 @@ def test_a_poor_twin_is_corrected_until_the_solver_agrees(hopeful):
     assert all(trials[-1].solved[name] < 0.85 * trials[0].solved[name] for name in GOAL.outputs)
 
 
+def test_after_a_miss_the_search_may_start_from_any_training_case(hopeful):
+    conditions = sobol(SPACE, 0, 32)
+    cases = hopeful.predict(dict(zip(SPACE.names, conditions.T, strict=True)))
+    search = Search(Response(hopeful, GOAL.outputs, data=cases), GOAL, SPACE)
+    base = search.base({})
+    (worst,) = search.points(np.ones((1, 4)))
+    missed = Trial("id", worst, "pod", 0.5, "stored", {"co": 9, "no": 9})
+    evidence = Evidence(GOAL.objectives, 0.05, Trial("id", base, "pod", 0.5, "stored", base.values), [missed])
+    point = next_point(search, {}, evidence)
+    assert distance(search, point, conditions) <= 0.0501
+    assert all(point.values[name] < 0.85 * base.values[name] for name in GOAL.outputs)
+
+
 def test_the_search_keeps_away_from_a_case_that_failed(hopeful):
     conditions = sobol(SPACE, 0, 32)
     cases = hopeful.predict(dict(zip(SPACE.names, conditions.T, strict=True)))
