@@ -69,8 +69,14 @@ class Store:
         if rows:
             group = self._group()
             ids = set(group["case"][...].tolist())
-            if new := [row for row in rows if row["case"].item() not in ids]:
-                _write_rows(group, new, len(ids))
+            new: dict[str, xr.Dataset] = {}
+            for row in rows:
+                if (case := row["case"].item()) not in ids:
+                    new.setdefault(case, row)
+            if new:
+                _write_rows(group, list(new.values()), len(ids))
+                for leftover in self.path.glob("*.partial"):  # Zarr's draft of the marker, from a killed writer
+                    leftover.unlink()
                 zarr.consolidate_metadata(self.path)
 
     def replace(self, rows: Iterable[xr.Dataset]) -> None:

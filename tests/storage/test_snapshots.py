@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -8,8 +9,10 @@ import pytest
 import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
 from flametwin import FlametwinError
+from flametwin.storage import snapshots
 from flametwin.storage.snapshots import Store
 
 
@@ -34,7 +37,7 @@ def assert_holds(path, numbers):
 
 
 @settings(max_examples=8)
-@given(st.lists(st.lists(st.integers(0, 9), min_size=1, max_size=3, unique=True), min_size=1, max_size=3))
+@given(st.lists(st.lists(st.integers(0, 9), min_size=1, max_size=3), min_size=1, max_size=3))
 def test_plain_xarray_reads_each_case_once_in_the_order_added(batches):
     with tempfile.TemporaryDirectory() as folder:
         store = Store(Path(folder, "s.zarr"))
@@ -44,16 +47,40 @@ def test_plain_xarray_reads_each_case_once_in_the_order_added(batches):
         assert store.open()["T"].attrs["units"] == "K"
 
 
+@settings(max_examples=8)
+@given(st.data(), st.lists(st.text(min_size=1).filter(str.isprintable), min_size=2, max_size=3, unique=True))
+def test_any_values_come_back_across_chunks_and_a_rebuild(data, ids):
+    cases = xr.Dataset(
+        {
+            "T": (("case", "node"), data.draw(arrays("f4", (len(ids), 3)))),
+            "mask": (("case", "node"), data.draw(arrays(bool, (len(ids), 3)))),
+            "NOx": ("case", data.draw(arrays("f8", len(ids)))),
+            "numbers": ("node", data.draw(arrays("i8", 3))),
+        },
+        {"case": ids},
+    )
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(snapshots, "ROWS_PER_CHUNK", 2)
+        store = Store(Path(folder, "s.zarr"))
+        store.extend([cases.isel(case=[index]) for index in range(len(ids))])
+        store.replace(store.rows(ids[::-1]))
+        assert store.ids() == ids[::-1]
+        for name, stored in store.open().data_vars.items():
+            assert stored.dtype == cases[name].dtype
+            np.testing.assert_array_equal(stored, cases.isel(case=slice(None, None, -1))[name])
+
+
 class Killed(BaseException):
     pass
 
 
+@pytest.mark.filterwarnings("error:Object at")  # what Zarr says of a killed writer's leftovers
 @pytest.mark.parametrize("action", ["extend", "replace"])
 def test_a_kill_at_any_rename_leaves_the_old_store_or_the_new(tmp_path, monkeypatch, action):
     after = [1, 2, 3] if action == "extend" else [3]
+    Store(before := tmp_path / "before.zarr").extend([row(1), row(2)])
     for limit in range(100):
-        store = Store(tmp_path / f"{limit}.zarr")
-        store.extend([row(1), row(2)])
+        store = Store(shutil.copytree(before, tmp_path / f"{limit}.zarr"))
         renames = []
 
         def dying(real, renames=renames, limit=limit):
