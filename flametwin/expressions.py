@@ -35,6 +35,8 @@ _OPERATORS = {
     ast.Eq: "equal",
     ast.NotEq: "not_equal",
 }
+# These keep truth values as they are. All others count them as 1 and 0, where NumPy would make True + True true.
+_SELECTING = {"logical_not", "logical_and", "logical_or", "minimum", "maximum", "where"}
 
 _Step = Callable[[Mapping[str, Any]], Any]
 
@@ -49,7 +51,7 @@ class Expression:
             raise FlametwinError(f"a formula has {len(text)} characters; keep it under {MAX_LENGTH}")
         try:
             self._run = self._compile(ast.parse(text.strip(), mode="eval").body)
-        except (SyntaxError, RecursionError) as error:
+        except (SyntaxError, RecursionError, OverflowError) as error:
             raise FlametwinError(f"{text!r} is not a formula; write one such as 'a / (b + 1)'") from error
 
     def __call__(self, values: Mapping[str, Any]) -> Any:
@@ -63,7 +65,8 @@ class Expression:
     def _compile(self, node: ast.expr) -> _Step:
         match node:
             case ast.Constant(value=int() | float() as number):
-                return lambda _: float(number)
+                value = float(number)
+                return lambda _: value
             case ast.Name(id=name):
                 self.names.add(name)
                 return operator.itemgetter(name)
@@ -93,6 +96,9 @@ def _apply(function: str, *arguments: _Step) -> _Step:
     def step(values: Mapping[str, Any]) -> Any:
         import numpy as np  # only on use, so that reading a study stays quick
 
-        return getattr(np, function)(*(argument(values) for argument in arguments))
+        operands = [argument(values) for argument in arguments]
+        if function not in _SELECTING:
+            operands = [item * 1.0 if np.asarray(item).dtype.kind in "biu" else item for item in operands]
+        return getattr(np, function)(*operands)
 
     return step

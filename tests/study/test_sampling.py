@@ -33,6 +33,21 @@ def test_designs_keep_to_constraints_and_never_repeat(seed, method, first, secon
     assert pdist(points).min() > 1e-6
 
 
+@given(
+    seeds,
+    methods,
+    st.lists(st.tuples(st.floats(0.01, 1), st.floats(0.01, 1), st.floats(0.01, 1)), min_size=2, max_size=6),
+)
+def test_shares_of_any_ranges_sum_to_one_inside_them(seed, method, shares):
+    weights, below, above = np.transpose(shares)
+    base, names = weights / weights.sum(), [f"s{i}" for i in range(len(shares))]
+    space = Space(names, base * (1 - below), base + above * (1 - base), [""] * len(names), None, [names])
+    points = grown(space, method, seed, 5, 4)
+    assert len(np.unique(points, axis=0)) == 9 and np.allclose(points.sum(axis=1), 1, rtol=0, atol=1e-12)
+    assert (points >= space.lower).all() and (points <= space.upper).all()
+    space.require(points)
+
+
 @given(seeds, st.integers(1, 30), st.integers(1, 30))
 def test_sobol_grown_in_steps_is_sobol_drawn_at_once(seed, first, second):
     assert np.array_equal(grown(TIED, "sobol", seed, first, second), grown(TIED, "sobol", seed, first + second))

@@ -74,8 +74,26 @@ def test_formulas_agree_with_python(a, b):
     assert found[0] == pytest.approx(-(a**2) / b if 0 < a < b or not b > 1 else max(a, b**0.5))
 
 
+@given(
+    st.recursive(
+        st.sampled_from(["a", "b", "2", "(a > 1)", "(b < 1)", "(not a)"]),
+        lambda part: st.builds("({}{} {} {})".format, st.sampled_from(["", "-"]), part, st.sampled_from("+-*<"), part),
+        max_leaves=4,
+    ),
+    st.integers(-3, 3),
+    st.integers(-3, 3),
+)
+def test_a_comparison_counts_as_one_or_zero(text, a, b):
+    assert Expression(text)({"a": a, "b": np.array([b])}) == eval(text, {"a": a, "b": b})
+
+
+def test_truths_and_whole_numbers_are_taken_as_reals():
+    assert Expression("(a > 1) + (a > 0)")({"a": 2}) == 2
+    assert Expression("a ** b")({"a": 2, "b": -1}) == 0.5
+
+
 @pytest.mark.parametrize(
-    "text", ["a.real", "a[0]", "open('x')", "lambda: 1", "'a'", "a if a else a", "(" * 600, "f(a)"]
+    "text", ["9" * 400, "a\0", "a.real", "a[0]", "open('x')", "lambda: 1", "'a'", "a if a else a", "(" * 600, "f(a)"]
 )
 def test_formulas_are_only_arithmetic(text):
     with pytest.raises(FlametwinError):
