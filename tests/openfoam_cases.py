@@ -6,15 +6,13 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from support import require
+from support import require_openfoam
 
 from flametwin.campaign.harvest import Harvester
 from flametwin.campaign.setup import Setup
 from flametwin.cfd_templates import create_study
-from flametwin.errors import FlametwinError
 from flametwin.extraction.logs import read_solver_log
 from flametwin.launchers.jobs import RUNNER
-from flametwin.solvers.openfoam import installation
 from flametwin.storage.cases import Attempt, Case
 from flametwin.storage.workspace import Workspace
 
@@ -46,15 +44,14 @@ def inflow(texts, species):
     return np.array([flow * fractions[name] for name, flow in patch_values(texts["0/U"], "massFlowRate").items()])
 
 
-def solve(setup, changes):
-    """The case's folder, its solver's log, and what would be stored of it."""
-    try:
-        installation()
-    except FlametwinError as error:
-        require(False, str(error))
+def solve(setup, changes, short=False):
+    """The case's folder, its solver's log, and what would be stored of it; if `short`, after a few iterations."""
+    require_openfoam()
     folder = Path(tempfile.mkdtemp(dir=setup.study.folder))
     case = Case("a", setup.base | changes, "train", "test", attempts=[Attempt(1, "", "", "local")])
     setup.prepare(folder, case.parameters)
+    if short:
+        setup.solver.shorten(folder)
     subprocess.run(RUNNER, cwd=folder, check=True)
     log = read_solver_log(folder / setup.solver.solver_logs()[0])
     return folder, log, Harvester(setup.study, setup.name).harvest(case, folder)

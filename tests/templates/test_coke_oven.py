@@ -1,73 +1,41 @@
 """The coke oven on real OpenFOAM. Run as a script, this solves the cases whose trends the docs give."""
 
-import shutil
-import subprocess
-import tempfile
-from importlib.resources import files
-from pathlib import Path
-
 import numpy as np
 import pytest
-from support import require
+from openfoam_cases import make_setup, print_responses, solve
 
-from flametwin.campaign.harvest import Harvester
-from flametwin.campaign.setup import Setup
-from flametwin.errors import FlametwinError
-from flametwin.extraction.logs import read_solver_log
+from flametwin.cfd_templates import HERE
 from flametwin.extraction.readers import read
-from flametwin.launchers.jobs import RUNNER
-from flametwin.solvers.openfoam import installation
-from flametwin.storage.cases import Attempt, Case
-from flametwin.storage.workspace import Workspace
+from flametwin.study import read_settings
 
-TEMPLATES = files("flametwin.cfd_templates")
 FLUE, DEPTH, PARTITION = 0.374, 0.35, 0.15
+RANGES = {name: parameter.range for name, parameter in read_settings(HERE / "coke_oven").parameters.items()}
 
 
-def make_study(folder):
-    for part in ("common", "coke_oven"):
-        shutil.copytree(TEMPLATES / part / "openfoam", folder / "templates/openfoam", dirs_exist_ok=True)
-    shutil.copy(TEMPLATES / "coke_oven/study.toml", folder)
-    return Workspace(folder)
-
-
-def solve(study, changes, short=False):
-    """The case's folder, and what would be stored of it."""
-    setup, folder = Setup(study, "2d"), Path(tempfile.mkdtemp(dir=study.folder))
-    case = Case("a", setup.base | changes, "train", "test", attempts=[Attempt(1, "", "", "local")])
-    setup.prepare(folder, case.parameters)
-    if short:
-        setup.solver.shorten(folder)
-    subprocess.run(RUNNER, cwd=folder, check=True)
-    return folder, Harvester(study, "2d").harvest(case, folder)
+def at_end(names, end):
+    return {name: RANGES[name][end] for name in names}
 
 
 @pytest.fixture(scope="module")
-def study(tmp_path_factory):
-    try:
-        installation()
-    except FlametwinError as error:
-        require(False, str(error))
-    return make_study(tmp_path_factory.mktemp("coke_oven"))
+def setup(tmp_path_factory):
+    return make_setup("coke-oven", "2d", tmp_path_factory.mktemp("coke_oven"))
 
 
 @pytest.fixture(scope="module")
-def solved(study):
+def solved(setup):
     """A corner of the ranges that oscillates when the species are relaxed too little."""
-    corner = [145, 0.6, 1549, 4191, 0.238]
-    return solve(study, dict(zip(study.settings.parameters, corner, strict=True)))
+    return solve(setup, dict(zip(RANGES, [145, 0.6, 1549, 4191, 0.238], strict=True)))
 
 
 @pytest.fixture(scope="module")
-def ends(study):
+def ends(setup):
     """A few iterations with every parameter at its lower bound, and at its upper."""
-    bounds = [{name: p.range[end] for name, p in study.settings.parameters.items()} for end in (0, 1)]
-    return [(values, *solve(study, values, short=True)) for values in bounds]
+    return [(values, *solve(setup, values, short=True)) for values in (at_end(RANGES, 0), at_end(RANGES, 1))]
 
 
 def test_a_hard_corner_converges_and_passes_the_gate(solved):
-    folder, found = solved
-    assert read_solver_log(folder / "log.simpleReactingParcelFoam").outcome == "converged"
+    _, log, found = solved
+    assert log.outcome == "converged"
     assert {name: check.verdict for name, check in found.checks.items()} == dict.fromkeys(
         ("finite", "bounds", "lit", "mass"), "passed"
     )
@@ -83,7 +51,7 @@ def test_the_fuel_burns_out_at_an_excess_air_ratio_of_1_2(solved):
 
 
 def test_flue_gas_returns_through_the_window_and_beta_leaves_out_the_partition(solved):
-    grid = solved[1].rows["grid"].isel(case=0)
+    grid = solved[2].rows["grid"].isel(case=0)
     x, y, _ = grid["points"].values.T
     partition = (x > FLUE) & (x < FLUE + PARTITION)
     window = partition & (y > 0.05) & (y < 0.14)
@@ -94,13 +62,13 @@ def test_flue_gas_returns_through_the_window_and_beta_leaves_out_the_partition(s
 
 
 def test_the_mesh_moves_and_keeps_its_numbering(ends):
-    low, high = (read(folder, ["T"]).mesh for _, folder, _ in ends)
+    low, high = (read(folder, ["T"]).mesh for _, folder, _, _ in ends)
     assert np.array_equal(low.cell_connectivity, high.cell_connectivity)
     assert np.abs(low.points - high.points).max() == pytest.approx(0.792, abs=1e-3)
 
 
 def test_each_parameter_sets_what_it_names(ends):
-    for values, folder, found in ends:
+    for values, folder, _, found in ends:
         surfaces = read(folder, ["T"]).surfaces
         flow = {name: -surface.cell_data["flux"].sum() for name, surface in surfaces.items()}
         plane = found.rows["plane"].isel(case=0)
@@ -116,16 +84,7 @@ def test_each_parameter_sets_what_it_names(ends):
         assert measured == pytest.approx(values, rel=1e-3)
 
 
-def print_trends():
-    groups = [["spacing"], ["staging_ratio"], ["second_height", "third_height"], ["egr_rate"]]
-    with tempfile.TemporaryDirectory() as scratch:
-        study = make_study(Path(scratch))
-        ranges = {name: parameter.range for name, parameter in study.settings.parameters.items()}
-        for changes in [{}, *({name: ranges[name][end] for name in g} for g in groups for end in (0, 1))]:
-            folder, found = solve(study, changes)
-            log = read_solver_log(folder / "log.simpleReactingParcelFoam")
-            print(changes or "base", log.outcome, log.iterations, found.scalars, flush=True)
-
-
 if __name__ == "__main__":
-    print_trends()
+    groups = [["spacing"], ["staging_ratio"], ["second_height", "third_height"], ["egr_rate"]]
+    changes = [at_end(names, end) for names in groups for end in (0, 1)]
+    print_responses("coke-oven", "2d", {"base": {}} | {str(change): change for change in changes})

@@ -187,13 +187,14 @@ def test_the_3d_furnace_reaches_the_size_of_a_real_case():
         ({"nodes": 0}, 2, "Error: physics.nodes is 0; give from 1 to 10000000"),
     ],
 )
-def test_the_log_and_the_exit_code_tell_the_outcome(kiln, changes, code, ending):
-    folder = kiln.render(**{"nodes": 100} | changes)
-    run = subprocess.run(PROGRAM, cwd=folder, capture_output=True, text=True)
-    first, *steps, last = run.stdout.splitlines()
+def test_the_log_and_the_exit_code_tell_the_outcome(kiln, monkeypatch, capsys, changes, code, ending):
+    monkeypatch.chdir(folder := kiln.render(**{"nodes": 100} | changes))
+    with pytest.raises(SystemExit) as stop:
+        runpy.run_path(mock_program.__file__, run_name="__main__")
+    first, *steps, last = capsys.readouterr().out.splitlines()
     assert "mock" in first
     assert all(re.fullmatch(rf"Iteration {n} residual \S+", line) for n, line in enumerate(steps, 1))
-    assert (run.returncode, last) == (code, ending.format(len(steps)))
+    assert (stop.value.code, last) == (code, ending.format(len(steps)))
     assert (folder / "result.vtm").exists() == (code == 0)
 
 
