@@ -6,20 +6,8 @@ UNITS = {"T": "K", "p": "Pa", "rho": "kg/m3", "Ux": "m/s", "Uy": "m/s", "Uz": "m
 
 # Names that snapshots use for their own variables and dimensions.
 RESERVED = frozenset(
-    {"case", "node", "axis", "parameter", "parameters", "points", "weights", "mask", "role", "origin"}
-    | {
-        "revision",
-        "vertex",
-        "vertices",
-        "triangle",
-        "triangles",
-        "triangle_nodes",
-        "corner",
-        "numbers",
-        "x",
-        "y",
-        "z",
-    }
+    {"case", "node", "axis", "parameter", "parameters", "points", "weights", "mask", "role", "origin", "revision"}
+    | {"vertex", "vertices", "triangle", "triangles", "triangle_nodes", "corner", "numbers", "x", "y", "z"}
 )
 
 _FORMULA = re.compile(r"FUEL|AR|HE|(?:[CHNOS]\d*){2,}|[CHNOS]\d+")
@@ -35,12 +23,13 @@ def unit_of(name: str) -> str:
     return "kg/kg" if is_species(name) else UNITS.get(name, "")
 
 
-def _spellings(table: dict[str, str]) -> dict[str, str]:
+def by_spelling(table: dict[str, str]) -> dict[str, str]:
+    """From each name's spellings, with spaces between them, the name of each spelling."""
     return {spelling: name for name, spellings in table.items() for spelling in spellings.split()}
 
 
 # What Fluent, CFX, CGNS, Tecplot and ParaView call them, in lower case and without punctuation.
-_FIELDS = _spellings(
+_FIELDS = by_spelling(
     {
         "T": "temperature statictemperature temp svt",
         "p": "p pressure staticpressure svp",
@@ -51,7 +40,7 @@ _FIELDS = _spellings(
         "Uz": "uz zvelocity velocityz velocityw wvelocity svw u2 velocity2",
     }
 )
-_AXES = _spellings(
+_AXES = by_spelling(
     {
         axis: f"{axis} {axis}coordinate coordinate{axis} {axis}coord initial{axis} points{index}"
         for index, axis in enumerate("xyz")
@@ -82,7 +71,11 @@ def axis_of(name: str) -> str | None:
     return _AXES.get(_fold(name))
 
 
-def split_unit(label: str) -> tuple[str, str]:
-    """A label such as `Temperature [ C ]` as its name and its unit, which may be empty."""
-    match = re.fullmatch(r"(.+?)\s*(?:\[([^\[\]]*)\]|\s\((.*)\))", label.strip())
+def split_label(label: str, *, attached: bool = False) -> tuple[str, str]:
+    """A label such as `Temperature [ C ]` as its name and its unit, which may be empty.
+
+    Round brackets with no space before them hold a unit only if `attached`: solvers name fields like `grad(p)`.
+    """
+    gap = r"\s*" if attached else r"\s+"
+    match = re.fullmatch(rf"(.+?)(?:\s*\[([^\[\]]*)\]|{gap}\(((?:[^()]|\([^()]*\))*)\))", label.strip())
     return (match[1], (match[2] or match[3] or "").strip()) if match else (label.strip(), "")

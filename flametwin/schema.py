@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
-from flametwin.errors import suggest
+from flametwin.errors import FlametwinError, suggest
 from flametwin.expressions import Expression
 
 
@@ -94,6 +94,6 @@ def _keys_at(kind: Any, path: list[str]) -> list[str]:
 
 
 def require_known(where: str, names: Iterable[str], known: Collection[str]) -> None:
-    """For validators: refuse the first of `names` that is not `known`."""
+    """Refuse the first of `names` that is not `known`."""
     for name in sorted(set(names) - set(known)):
-        raise ValueError(f"{where} names unknown {name!r}; {suggest(name, known)}")
+        raise FlametwinError(f"{where} names unknown {name!r}; {suggest(name, known)}")

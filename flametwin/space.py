@@ -70,13 +70,13 @@ class Space:
 
     def feasible(self, values: Array) -> NDArray[np.bool_]:
         """Which conditions are in range and meet every constraint."""
-        faults = [self._outside(values).any(axis=1), *self._broken(values).values()]
+        faults = [self.outside(values).any(axis=1), *self._broken(values).values()]
         faults += [self.region.far(values)] if self.region else []
         return np.asarray(~np.any(faults, axis=0))
 
     def require(self, values: Array, extrapolate: bool = False) -> None:
         """Refuse conditions that break a constraint, or that are out of range unless `extrapolate`."""
-        outside = self._outside(values)
+        outside = self.outside(values)
         if outside.any() and not extrapolate:
             row, i = np.argwhere(outside)[0]
             raise FlametwinError(
@@ -95,7 +95,8 @@ class Space:
                 f"log; stay near it, as at {' '.join(f'{n}={v:.4g}' for n, v in nearest)}, or ask to extrapolate"
             )
 
-    def _outside(self, values: Array) -> NDArray[np.bool_]:
+    def outside(self, values: Array) -> NDArray[np.bool_]:
+        """(case, parameter): which values are out of range."""
         slack = 1e-7 * np.maximum(np.abs(self.lower), np.abs(self.upper))  # a bound that passed through float32
         return np.asarray((values < self.lower - slack) | (values > self.upper + slack))
 

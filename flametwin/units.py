@@ -10,22 +10,21 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from flametwin.errors import FlametwinError
+from flametwin.names import by_spelling
 
 MAX_LENGTH = 60
 
 # Whole units that pint would read as something else, as C for coulomb, or not at all.
-_WHOLE = {
-    spelling: unit
-    for unit, spellings in {
+_WHOLE = by_spelling(
+    {
         "degC": "c °c ºc oc degc celsius",
         "degF": "f °f ºf of degf fahrenheit",
         "degR": "r °r degr",
         "K": "k °k degk kelvin",
         "": "- 1 kg/kg",
         "percent": "% vol% %vol vol-% %v/v wt%",
-    }.items()
-    for spelling in spellings.split()
-}
+    }
+)
 # Parts of units, in whatever case they are typed.
 _PARTS = {
     **{unit.casefold(): unit for unit in ("Pa", "kPa", "hPa", "bar", "mbar", "psi", "kg", "kW", "rpm", "min")},
@@ -100,5 +99,5 @@ def convert(values: ArrayLike, source: str, target: str) -> NDArray[np.float64]:
 
     try:
         return np.asarray(_registry().convert(numbers, _parse(source), _parse(target)))
-    except pint.PintError as error:
+    except (pint.PintError, AssertionError) as error:  # pint asserts on a product of decibels
         raise FlametwinError(f"{source!r} cannot be converted to {target!r}; they measure different things") from error

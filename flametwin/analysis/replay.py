@@ -10,8 +10,9 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from flametwin.errors import FlametwinError
+from flametwin.sampling.plant.formulas import signal_values
 from flametwin.sampling.plant.log import find_tag
-from flametwin.sampling.plant.screening import SHARE_ERROR, _signal
+from flametwin.sampling.plant.screening import SHARE_ERROR
 from flametwin.sampling.plant.settings import Signal, parse_formula
 from flametwin.space import Array, Space
 from flametwin.surrogates import Twin
@@ -62,7 +63,7 @@ def signals(
     if set(found) & set(space.names):  # a parameter that is mapped must not fall back to its base value
         for name in sorted((tags.keys() & wanted.keys() & set(space.names)) - set(found)):
             find_tag(sources[name][0], log)
-    columns = {name: _signal(log, name, wanted[name], units[name]) for name in found}
+    columns = {name: signal_values(log, name, wanted[name], units[name]) for name in found}
     return pd.DataFrame(columns | dict(given), index=log.index)
 
 
@@ -155,7 +156,7 @@ def _admit(space: Space, conditions: Array | None, read: NDArray[np.bool_], extr
         return np.where(read, "ok", "gap").astype(object), ""
     gaps = ~np.isfinite(conditions)
     whole = ~gaps.any(axis=1)
-    off = space._outside(conditions)
+    off = space.outside(conditions)
     outside, broken = np.asarray(off.any(axis=1)), np.zeros(len(read), bool)
     endless = np.full(len(space.names), np.inf)
     broken[whole] = ~replace(space, lower=list(-endless), upper=list(endless), region=None).feasible(conditions[whole])

@@ -11,9 +11,10 @@ import xarray as xr
 from flametwin.campaign.harvest_file import FILE, Harvest
 from flametwin.errors import FlametwinError, Interrupted, suggest
 from flametwin.extraction import gate, scalars
+from flametwin.extraction.cuts import Sample
 from flametwin.extraction.logs import SolverLog
 from flametwin.extraction.monitors import case_monitors
-from flametwin.extraction.readers import read
+from flametwin.extraction.readers import Result, read
 from flametwin.extraction.readers.grids import vtk_messages
 from flametwin.extraction.rows import Sampler
 from flametwin.solvers import make_solver
@@ -46,41 +47,46 @@ class Harvester:
         saved = Harvest.load(folder, self.rules)
         if saved and all(self._fits(name, row) for name, row in saved.rows.items()):
             return saved
-        settings = self.study.settings
-        fields = [name for spec in self.extractions.values() for name in spec.fields]
-        used = {name for scalar in self.scalars.values() for name in scalar.names}
         monitored = any(scalar.monitor for scalar in self.scalars.values())
         monitors = self._monitors(folder) if monitored else {}
-        path = imported_file(folder) if case.imported else self.solver.result(folder)
         with READING:
-            result = read(path, {*fields, *used, *settings.gate.bounds, "T"}, settings.names)
-            for name in (
-                *fields,
-                *([] if case.imported else self._bounded),
-                *(used - {*"xyz", *settings.parameters, *self.scalars}),
-            ):
-                if name not in result.units:
-                    raise FlametwinError(f"the result has no field {name!r}; {suggest(name, result.available)}")
-            checks = gate.physics(settings.gate, result, {}, case.parameters)
-            if checks["finite"].verdict == "failed":
-                return Harvest(checks, {}, {})
-            samples = {}
+            result = self._read(case, folder)
+            if (finite := gate.finite(result.extremes)).verdict == "failed":
+                return Harvest({"finite": finite}, {}, {})
             with vtk_messages():
-                for name, spec in self.extractions.items():
-                    over = {n for scalar in self.scalars.values() if scalar.over == name for n in scalar.names}
-                    if only in (None, name) or over:
-                        wanted = list(dict.fromkeys([*spec.fields, *sorted(over & result.units.keys())]))
-                        try:
-                            samples[name] = self._sampler(name).sample(result, wanted)
-                        except FlametwinError as error:
-                            raise FlametwinError(f"extractions.{name}: {error}") from error
+                samples = self._samples(result, only)
                 values = scalars.evaluate(self.scalars, result, samples, case.parameters, monitors)
-            checks = gate.physics(settings.gate, result, values, case.parameters) if values else checks
             rows = {
                 name: self._row(name, case, self._samplers[name][1].variables(sample, result.units), values)
                 for name, sample in samples.items()
             }
-        return Harvest(checks, rows, values)
+            return Harvest(gate.physics(self.study.settings.gate, result, values, case.parameters), rows, values)
+
+    def _read(self, case: Case, folder: Path) -> Result:
+        """The fields that the study names, which must all be there."""
+        settings = self.study.settings
+        fields = [name for spec in self.extractions.values() for name in spec.fields]
+        used = {name for scalar in self.scalars.values() for name in scalar.names}
+        path = imported_file(folder) if case.imported else self.solver.result(folder)
+        result = read(path, {*fields, *used, *settings.gate.bounds, "T"}, settings.names)
+        bounded = () if case.imported else self._bounded
+        for name in (*fields, *bounded, *(used - {*"xyz", *settings.parameters, *self.scalars})):
+            if name not in result.units:
+                raise FlametwinError(f"the result has no field {name!r}; {suggest(name, result.available)}")
+        return result
+
+    def _samples(self, result: Result, only: str | None) -> dict[str, Sample]:
+        """The extractions that are asked for, and those that a scalar is taken over."""
+        samples = {}
+        for name, spec in self.extractions.items():
+            over = {n for scalar in self.scalars.values() if scalar.over == name for n in scalar.names}
+            if only in (None, name) or over:
+                wanted = list(dict.fromkeys([*spec.fields, *sorted(over & result.units.keys())]))
+                try:
+                    samples[name] = self._sampler(name).sample(result, wanted)
+                except FlametwinError as error:
+                    raise FlametwinError(f"extractions.{name}: {error}") from error
+        return samples
 
     def _fits(self, name: str, row: xr.Dataset) -> bool:
         """Whether a job's row is on the store's nodes, which another case may have set while the job ran."""

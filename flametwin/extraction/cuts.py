@@ -1,5 +1,6 @@
 """The nodes of a plane, a surface or a volume, with their sizes and values."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,9 +9,8 @@ import pyvista as pv
 from numpy.typing import NDArray
 
 from flametwin.errors import FlametwinError
+from flametwin.extraction.readers.base import Array
 from flametwin.study import Plane
-
-Array = NDArray[Any]
 
 _ID = "flametwin_cell"
 
@@ -36,6 +36,11 @@ class Sample:
         fields = {name: values[nodes] for name, values in self.fields.items()}
         return Sample(self.points[nodes], fields, weights, rows, self.association)
 
+    def having(self, names: Iterable[str]) -> Array:
+        """The nodes that are not masked, and lie in zones that have all of these fields."""
+        present = np.ones(len(self.points), bool) if self.mask is None else self.mask
+        return np.asarray(np.logical_and.reduce([present, *(~np.isnan(self.fields[name]) for name in names)]))
+
 
 def of_cells(mesh: pv.DataSet, names: list[str]) -> bool:
     """Cell values are preferred: averaging them on to points shaves peaks and mixes in the boundary."""
@@ -43,6 +48,8 @@ def of_cells(mesh: pv.DataSet, names: list[str]) -> bool:
 
 
 def arrays(data: Any, names: list[str], index: Any = ...) -> dict[str, Array]:
+    for name in (name for name in names if name not in data):
+        raise FlametwinError(f"the result gives no {name} there; export it with that boundary, or leave it out")
     return {name: np.asarray(data[name])[index] for name in names}
 
 

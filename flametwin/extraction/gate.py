@@ -50,18 +50,22 @@ def convergence(gate: Gate, log: SolverLog | None, monitors: Mapping[str, Any]) 
     return Check("passed", f"monitors flat over their last {gate.flat_window} values")
 
 
+def finite(extremes: Mapping[str, tuple[float, float]]) -> Check:
+    """Whether a store's single precision can hold these least and greatest values."""
+    largest = float(np.finfo(np.float32).max)
+    if broken := [name for name, span in extremes.items() if not np.max(np.abs(span)) <= largest]:
+        return Check("failed", f"{broken[0]} holds NaN or infinity")
+    return Check("passed", "all values are finite")
+
+
 def physics(
     gate: Gate, result: "Result", scalars: Mapping[str, float], parameters: Mapping[str, float]
 ) -> dict[str, Check]:
     """The checks on values, over the whole mesh and not only the part that is stored."""
-    mesh = result.mesh
-    extremes = {name: (value, value) for name, value in scalars.items()}
-    for name, values in {**mesh.point_data, **mesh.cell_data}.items():
-        extremes[name] = (float(np.asarray(values).min()), float(np.asarray(values).max()))
-    largest = float(np.finfo(np.float32).max)
-    if broken := [name for name, span in extremes.items() if not np.max(np.abs(span)) <= largest]:
-        return {"finite": Check("failed", f"{broken[0]} holds NaN or infinity")}
-    checks = {"finite": Check("passed", "all values are finite")}
+    extremes = {name: (value, value) for name, value in scalars.items()} | result.extremes
+    checks = {"finite": finite(extremes)}
+    if checks["finite"].verdict == "failed":
+        return checks
     if gate.bounds:
         checks["bounds"] = _bounds(gate, extremes)
     if gate.lit_above and "T" in extremes:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from flametwin.errors import FlametwinError
-from flametwin.extraction.monitors import read_monitors
+from flametwin.extraction.monitors import number_or_nan, read_monitors
 
 __all__ = ["Outcome", "SolverLog", "read_monitors", "read_solver_log"]
 
@@ -61,13 +61,6 @@ def _count(data: mmap.mmap, text: bytes) -> int:
     return sum(data[start : start + step + len(text) - 1].count(text) for start in range(0, len(data), step))
 
 
-def _number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:  # Windows writes 1.#QNAN and -nan(ind).
-        return math.nan
-
-
 def _blown_up(residuals: dict[str, float]) -> Verdict | None:
     for name, value in residuals.items():
         if not math.isfinite(value):
@@ -90,7 +83,7 @@ def _killed(tail: str) -> Verdict | None:
 def _mock(data: mmap.mmap) -> SolverLog:
     tail = _text(data[-8192:])
     values = re.findall(r"Iteration \d+ residual (\S+)\n", tail)
-    residuals = {"residual": _number(values[-1])} if values else {}
+    residuals = {"residual": number_or_nan(values[-1])} if values else {}
     endings: dict[str, Outcome] = {
         "Converged in": "converged",
         "Diverged": "diverged",
@@ -104,7 +97,7 @@ def _mock(data: mmap.mmap) -> SolverLog:
     return SolverLog(*verdict, _count(data, b"\nIteration "), residuals)
 
 
-_OPENFOAM = re.compile(rb"OpenFOAM: The Open|FOAM FATAL|\nExec +: |Solving for \w+, Initial residual")
+_OPENFOAM = re.compile(rb"OpenFOAM: The Open|FOAM FATAL|(?:^|\n)Exec +: |Solving for \w+, Initial residual")
 _FOAM_RESIDUAL = re.compile(r"Solving for (\S+), Initial residual = ([^,\s]+),")
 # The thermodynamics stop the run with these when the energy equation has blown up.
 _FOAM_BLOW_UP = re.compile("Negative initial temperature|Maximum number of iterations exceeded")
@@ -118,7 +111,7 @@ def _openfoam(data: mmap.mmap) -> SolverLog:
     for step in steps[1:] or steps:
         # What counts is an equation's first solution in a step; function objects solve theirs after the stop.
         solved = _FOAM_RESIDUAL.findall(step.partition("\nExecutionTime")[0])
-        residuals |= {name: _number(value) for name, value in reversed(solved)}
+        residuals |= {name: number_or_nan(value) for name, value in reversed(solved)}
     iterations = _count(data, b"\nTime = ")
     verdict = _foam_failure(steps[-1], iterations) or _blown_up(residuals) or _foam_stop(steps, iterations)
     return SolverLog(*verdict, iterations, residuals)
@@ -132,7 +125,7 @@ def _foam_failure(last: str, iterations: int) -> Verdict | None:
         # A list of valid choices can stand between the message and the place that it is about.
         message, place = match[1].strip().split("\n\n")[0], re.search(r"\nfile: (.*?)\.?\n", match[1] + "\n")
         return "diverged" if blown else "crashed", _short(f"{place[1]}: {message}" if place else message)
-    if re.search(r"sigFpe::sigHandler|Floating point exception(?! trapping)", last):
+    if re.search(r"sigFpe::sigHandler|(?<!trapFpe: )Floating point exception(?! trapping)", last):
         if not iterations:
             return "crashed", "floating point exception before the first iteration"
         return "diverged", f"floating point exception in iteration {iterations}"
@@ -150,7 +143,7 @@ def _foam_stop(steps: list[str], iterations: int) -> Verdict:
     stopping = next((step for step in steps if "Stopping calculation" in step), "")
     conditions = set(re.findall(r"(\w+): \S+ condition satisfied", stopping))
     limits = re.findall(r"satisfied using threshold value: (\S+)\s+field: \S+?, residual: (\S+)", stopping)
-    if any(_number(residual) > _number(limit) for limit, residual in limits):
+    if any(number_or_nan(residual) > number_or_nan(limit) for limit, residual in limits):
         return "diverged", "runTimeControl stopped the run at a residual above its limit"
     if others := conditions - {"average", "equationInitialResidual"}:
         return "not_converged", f"runTimeControl stopped the run by {', '.join(sorted(others))}"
@@ -182,7 +175,7 @@ def _fluent(data: mmap.mmap) -> SolverLog:
         start, _, _, values, remaining = rows[-1]
         heading = data.rfind(b" iter ", 0, start)
         names = _text(data[heading : data.find(b"\n", heading)]).split()[1:-1] if heading >= 0 else []
-        residuals = dict(zip(names, map(_number, _text(values).split()[:-1]), strict=False))
+        residuals = dict(zip(names, map(number_or_nan, _text(values).split()[:-1]), strict=False))
         left = int(remaining)
     since = rows[-1][1] if rows else 0
     after = _text(data[since : since + _END_BYTES] + data[max(since + _END_BYTES, len(data) - _END_BYTES) :])

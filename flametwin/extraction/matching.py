@@ -6,7 +6,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from flametwin.errors import FlametwinError
-from flametwin.extraction.cuts import Array, Sample
+from flametwin.extraction.cuts import Sample
+from flametwin.extraction.readers.base import Array
 
 PRECISION = 5e-6  # of a coordinate: exports keep six digits
 MAX_STRETCH = 20  # of the gap between neighbouring nodes of a moving mesh, against the usual stretch
@@ -49,7 +50,7 @@ def by_position(sample: Sample, stored: Array, total: int) -> Array:
     if sample.points.shape == stored.shape and np.array_equal(sample.points, stored):
         return np.arange(total)
     distance, nodes = KDTree(sample.points).query(stored)
-    if distance.max() > tolerance:
+    if np.abs(sample.points[nodes] - stored).max() > tolerance:  # each coordinate is rounded on its own
         x, y, z = stored[distance.argmax()]
         raise FlametwinError(
             f"the mesh is not the store's: its nearest node to ({x:.5g}, {y:.5g}, {z:.5g}) is "

@@ -24,22 +24,22 @@ def read_monitors(path: str | os.PathLike[str]) -> dict[str, NDArray[np.float64]
     except OSError as error:
         raise FlametwinError(f"{path} cannot be read ({error.strerror}); give a monitor file") from error
     if re.match(r"-+\nOutput Parameter", text):
-        return {name: np.array([_number(value)]) for name, value in _OUTPUT_PARAMETER.findall(text)}
+        return {name: np.array([number_or_nan(value)]) for name, value in _OUTPUT_PARAMETER.findall(text)}
     names, rows = _table(text)
     if not names:
         raise FlametwinError(f"{path} has no column names; give an OpenFOAM .dat table or a Fluent report file")
-    if rows and not text.endswith("\n") and "," not in text.partition("\n")[0]:
+    separator = None if text.startswith(("#", '"')) else ","
+    if rows and not text.endswith("\n") and not separator:
         rows.pop()
     if rows and "(" in rows[-1]:
         names = _split_vectors(names, rows[-1])
-    separator = "," if "," in text.partition("\n")[0] and text[0] not in '#"' else None
     cells = [row.replace("(", " ").replace(")", " ").split(separator) for row in rows]
     for row, values in zip(rows, cells, strict=True):
         if len(values) != len(names):
             raise FlametwinError(
                 f"{path}: the row {row[:60]!r} has {len(values)} values for {len(names)} columns; mend or remove it"
             )
-    table = np.array([[_number(value) for value in values] for values in cells]).reshape(-1, len(names))
+    table = np.array([[number_or_nan(value) for value in values] for values in cells]).reshape(-1, len(names))
     return dict(zip(names, table.T, strict=True))
 
 
@@ -80,8 +80,8 @@ def _split_vectors(names: list[str], row: str) -> list[str]:
     ]
 
 
-def _number(text: str) -> float:
-    """NaN for words, such as the `N/A` of an equation that was not solved."""
+def number_or_nan(text: str) -> float:
+    """NaN for words, such as the `N/A` of an equation that was not solved, or Windows's `1.#QNAN`."""
     try:
         return float(text)
     except ValueError:

@@ -7,6 +7,7 @@ import pyvista as pv
 
 from flametwin.errors import FlametwinError
 from flametwin.extraction.cuts import Sample, cells_at, describe_bounds, whole
+from flametwin.extraction.readers.base import Array
 from flametwin.study import Grid, Plane
 
 
@@ -25,12 +26,16 @@ def reference_nodes(mesh: pv.DataSet) -> Sample:
     return replace(whole(mesh, []), rows=None, association="points")
 
 
-def resample(mesh: pv.DataSet, target: Sample, names: list[str]) -> Sample:
+def resample(mesh: pv.DataSet, target: Sample, names: list[str], partial: list[str]) -> Sample:
     """Linear interpolation, so that a value changes smoothly as the mesh moves past its node.
 
-    Nodes in a solid or outside the mesh are masked, and hold NaN.
+    Nodes in a solid or outside the mesh are masked, and hold NaN. A solid is a zone that lacks a `partial` field.
     """
     source, points = _near(mesh, target)
+    if solids := [np.isnan(source.cell_data[name]) for name in partial if name in source.cell_data]:
+        # Left in, they would spread NaN to the points of the wall, and so over the fluid's first cells.
+        fluid = np.flatnonzero(~np.any(solids, axis=0))
+        source = source.extract_cells(fluid) if len(fluid) else source
     if not all(name in source.point_data for name in names):
         # Points repeated at processor boundaries would each average only their own side.
         merged = source.cast_to_unstructured_grid().clean(produce_merge_map=False, average_point_data=False)
@@ -45,7 +50,7 @@ def resample(mesh: pv.DataSet, target: Sample, names: list[str]) -> Sample:
     return replace(target, fields=values, mask=mask)
 
 
-def _near(mesh: pv.DataSet, target: Sample) -> tuple[pv.DataSet, "np.ndarray"]:
+def _near(mesh: pv.DataSet, target: Sample) -> tuple[pv.DataSet, Array]:
     """The part of the mesh that holds the nodes, and the nodes. For a flat grid that is one layer of cells."""
     dimension = mesh.GetMaxSpatialDimension() if mesh.n_cells else 0
     if dimension == 0:

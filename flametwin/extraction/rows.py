@@ -12,8 +12,9 @@ import xarray as xr
 from flametwin.dataset import AXES
 from flametwin.errors import FlametwinError, suggest
 from flametwin.extraction import cuts, matching, resample
-from flametwin.extraction.cuts import Array, Sample
+from flametwin.extraction.cuts import Sample
 from flametwin.extraction.readers import Result, read
+from flametwin.extraction.readers.base import Array
 from flametwin.study import Extraction
 
 _DRAWING = {
@@ -45,6 +46,7 @@ class Sampler:
                 {},
                 first["weights"].values if "weights" in first else None,
                 first["numbers"].values if "numbers" in first else None,
+                mask=first["mask"].values if "mask" in first else None,
                 drawing={name: first[name].values for name in _DRAWING if name in first},
             )
 
@@ -54,8 +56,36 @@ class Sampler:
                 f"the result has no surface {self.spec.surface!r}; {suggest(self.spec.surface, result.surfaces)}"
             )
         mesh = result.surfaces[self.spec.surface] if self.spec.surface else result.mesh
+        partial = [name for name in self.spec.fields if name in result.lacking]
         if self.nodes and (self.spec.grid or self.spec.reference):
-            return resample.resample(mesh, self.nodes, names)
+            return self._masked(resample.resample(mesh, self.nodes, names, partial), partial)
+        stored = self.nodes
+        sample = self._masked(self._cut(mesh, names), partial)
+        if stored is None and self.nodes:
+            self.nodes = replace(self.nodes, mask=sample.mask)
+        elif stored and not np.array_equal(sample.having(()), stored.having(())):
+            raise FlametwinError(
+                f"the zones that lack one of {', '.join(self.spec.fields)} are not the same as in the store; "
+                "export every case alike, or resample on to a `grid`"
+            )
+        return sample
+
+    def _masked(self, sample: Sample, partial: list[str]) -> Sample:
+        """With the nodes masked that lie in zones without one of the `partial` fields."""
+        mask = sample.having(partial)
+        if not mask.any():
+            raise FlametwinError(
+                f"no node lies in a zone with {' and '.join(partial)}; move the nodes, or drop a field"
+            )
+        for name in self.spec.fields:
+            if not np.isfinite(sample.fields[name]).all(where=mask):  # the gate does not look at boundaries
+                raise FlametwinError(f"{name} holds NaN or infinity there; solve or export the case again")
+        if mask.all():
+            return sample
+        fields = {name: np.where(mask, values, np.nan) for name, values in sample.fields.items()}
+        return replace(sample, fields=fields, mask=mask)
+
+    def _cut(self, mesh: pv.DataSet, names: list[str]) -> Sample:
         shape = (cuts.of_cells(mesh, names), _checksum(mesh))
         if self._last and self._last[0] == shape:  # the very same mesh: its cut is known
             data = mesh.cell_data if shape[0] else cuts.on_points(mesh, names).point_data
@@ -81,7 +111,7 @@ class Sampler:
             )
         if not self.spec.moving:
             same = found.take(matching.by_position(found, self.nodes.points, self.total))
-            return replace(self.nodes, fields=same.fields, rows=same.rows)
+            return replace(self.nodes, fields=same.fields, rows=same.rows, mask=None)
         numbers = np.asarray(self.nodes.rows)
         moved = matching.gather(found, matching.by_number(found, self.nodes.points, numbers, self.total))
         if not self.nodes.drawing:
@@ -116,7 +146,8 @@ class Sampler:
     def attrs(self) -> dict[str, Any]:
         attrs: dict[str, Any] = {"primary": self.spec.fields[0], "association": self.association}
         if self.nodes and self._layout is None:
-            self._layout = zlib.crc32(self.nodes.points.tobytes())
+            mask = b"" if self.nodes.mask is None else self.nodes.mask.tobytes()
+            self._layout = zlib.crc32(self.nodes.points.tobytes() + mask)
         attrs["layout"] = self._layout
         if self.spec.grid:
             return attrs | {"grid_shape": [count for count in self.spec.grid.shape if count > 1] or [1]}

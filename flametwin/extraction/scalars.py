@@ -6,8 +6,8 @@ import numpy as np
 
 from flametwin.errors import FlametwinError, suggest
 from flametwin.expressions import Expression
-from flametwin.extraction.cuts import Array, Sample, arrays, of_cells, whole
-from flametwin.extraction.readers import Result
+from flametwin.extraction.cuts import Sample, arrays, of_cells, whole
+from flametwin.extraction.readers.base import Array, Result
 from flametwin.study import Scalar
 
 
@@ -44,7 +44,9 @@ def _statistic(scalar: Scalar, result: Result, samples: Mapping[str, Sample], kn
     region = _region(scalar, result, samples, [name for name in scalar.names if name in result.units])
     variables = {**known, **dict(zip("xyz", region.points.T, strict=False)), **region.fields}
     count = len(region.points)
-    chosen = np.ones(count, bool) if region.mask is None else region.mask
+    chosen = region.having(scalar.names & result.lacking.keys())
+    if not chosen.any():
+        raise FlametwinError(f"the zones there lack a field of {scalar.of!r}; take it `over` a place in the fluid")
     if scalar.where:
         chosen = np.logical_and(chosen, Expression(scalar.where)(variables))
     if not chosen.any():

@@ -1,14 +1,12 @@
 """Where an imported case came from. Its attempt's folder holds this note, and no copy of the result."""
 
 import os
-import re
 from pathlib import Path
 from typing import Any
 
 from flametwin.errors import FlametwinError
 from flametwin.storage.files import checksum, read_json, write_json
-
-_TIME = re.compile(r"\d+(\.\d+)?(e[-+]?\d+)?")
+from flametwin.time_folders import time_folders
 
 
 def note_source(folder: Path, file: Path, numbers: dict[str, float]) -> None:
@@ -49,6 +47,6 @@ def _signature(result: Path) -> list[int]:
     files = [result, result.with_name(result.name.replace(".cas", ".dat"))]
     if result.is_dir() or result.suffix == ".foam":
         case = result if result.is_dir() else result.parent
-        times = [path for path in (*case.iterdir(), *case.glob("processor0/*")) if _TIME.fullmatch(path.name)]
-        files = sorted(max(times, key=lambda path: float(path.name)).glob("*")) if times else []
+        times = time_folders(case, *case.glob("processor0/"))
+        files = sorted(times[0].glob("*")) if times else []
     return [checksum(path) for path in dict.fromkeys(files) if path.is_file() and os.access(path, os.R_OK)]

@@ -1,4 +1,4 @@
-"""Whole tables as data frames: any table, a table of conditions, and writing one."""
+"""Whole tables as data frames: any table, and a table of conditions."""
 
 import difflib
 import re
@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 
 from flametwin.errors import FlametwinError
 from flametwin.space import Array, Space
+from flametwin.tables.blocks import Block, Source
 from flametwin.tables.layout import Column, fold, split_unit
 from flametwin.tables.numbers import Numbers
-from flametwin.tables.sources import Block, Source, open_table
+from flametwin.tables.sources import open_table
 
 MAX_ROWS = 2_000_000
 _SUMMARY = re.compile(r"(?:grand )?(?:totals?|sum|mean|average|合计|总计|平均值?)[:：]?", re.IGNORECASE)
@@ -54,41 +55,6 @@ def read_conditions(path: str | Path, space: Space) -> pd.DataFrame:
             )
         columns[i] = (name, _in_unit(values, column, space.units[space.columns([name])[0]], source.path))
     return _frame(source, block, [columns[i] for i in sorted(columns)])
-
-
-def write_table(frame: pd.DataFrame, path: str | Path) -> None:
-    """Write .csv, .tsv, .xlsx or .parquet, without the index. No text becomes a spreadsheet formula."""
-    path = Path(path)
-    suffix = path.suffix.lower()
-    if suffix not in (".csv", ".tsv", ".xlsx", ".parquet"):
-        raise FlametwinError(f"cannot write a table as {path.name}; end the name in .csv, .xlsx or .parquet")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if suffix == ".parquet":
-        frame.to_parquet(path, index=False)
-    elif suffix == ".xlsx":
-        _write_workbook(frame, path)
-    else:
-        safe = frame.rename(columns=_inert).apply(lambda c: c.map(_inert) if c.dtype.kind == "O" else c)
-        # Excel reads UTF-8 only after a byte-order mark, which other programs would rather not see.
-        text = safe.to_csv(index=False, sep="\t" if suffix == ".tsv" else ",")
-        path.write_text(text, encoding="utf-8" if text.isascii() else "utf-8-sig", newline="")
-
-
-def _inert(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r")) else cell
-
-
-def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
-
-    zoned = frame.select_dtypes("datetimetz").columns  # Excel has no time zones
-    frame = frame.astype(dict.fromkeys(zoned, str)).replace(ILLEGAL_CHARACTERS_RE, " ", regex=True)
-    with path.open("wb") as file, pd.ExcelWriter(file, engine="openpyxl") as writer:
-        frame.to_excel(writer, index=False)
-        for row in writer.book.active.iter_rows():
-            for cell in row:
-                if cell.data_type == "f":
-                    cell.data_type = "s"
 
 
 def _whole(path: Path) -> tuple[Source, Block, dict[int, Any]]:

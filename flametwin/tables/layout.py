@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from flametwin.names import split_label
+
 Kind = Literal["", "number", "date", "text"]
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -18,7 +20,6 @@ DATE = re.compile(
 )
 _NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,'’\s]*(?:e[-+]?\d+)?", re.IGNORECASE)
 _UNIT = re.compile(r"[(\[].*[)\]]|.*[/%°].*|\S{1,4}|deg.*|ppm.*")
-_UNIT_IN_NAME = re.compile(r"(.+?)\s*(?:\[([^\[\]]*)\]|\(((?:[^()]|\([^()]*\))*)\))")
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,9 @@ def fold(name: str) -> str:
 
 
 def split_unit(header: str) -> tuple[str, str]:
-    """`Coal feed (t/h)` as its name and its unit."""
-    match = _UNIT_IN_NAME.fullmatch(plain(header))
-    return (match[1], (match[2] or match[3] or "").strip()) if match else (header, "")
+    """A header as people type it, such as `Coal feed（t/h）`, as its name and its unit."""
+    name, unit = split_label(plain(header), attached=True)
+    return header if name == plain(header) else name, unit
 
 
 def kind_of(cell: str) -> Kind:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from flametwin.errors import FlametwinError
 from flametwin.space import Array
-from flametwin.tables.sources import Block, Source
+from flametwin.tables.blocks import Block, Source
 
 _OTHER = {".": ",", ",": "."}
 _GRAMMAR = {

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from flametwin.errors import FlametwinError
 from flametwin.sampling.plant import read_plant_log, steady_windows
-from flametwin.tables import sources
+from flametwin.tables import delimited
 
 TIMES = pd.date_range("2024-01-12 22:00", periods=6, freq="h", name="Time")
 TRUTH = pd.DataFrame({"Feed": [9.1, 9.25, 9.3, 9.0, -0.5, 9.4], "T (°C)": np.arange(6) + 1100.5}, TIMES)
@@ -114,8 +114,8 @@ def test_several_files_share_tags_and_date_order(tmp_path):
 
 
 def test_blocks_of_a_long_file_join_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "BLOCK_BYTES", 70)
-    monkeypatch.setattr(sources, "HEAD_BYTES", 200)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 70)
+    monkeypatch.setattr(delimited, "HEAD_BYTES", 200)
     assert_truth(read(tmp_path, FORMS["decimal commas"]))
     assert_truth(read(tmp_path, FORMS["empty rows"], "utf-16"))
 

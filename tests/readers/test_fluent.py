@@ -20,6 +20,9 @@ def test_zones_sections_and_species(write, tmp_path):
     result = read(write(tmp_path))
     for name, value in {"Ux": 2, "lv_vol": 0.1, "O2": 0.2, "CO2": 0.7}.items():
         np.testing.assert_array_equal(result.mesh[name], [value] * 10 + [np.nan] * 2)
+        assert result.lacking[name].tolist() == [False] * 10 + [True] * 2
+        assert result.extremes[name] == (value, value)
+    assert "T" not in result.lacking
     assert result.units["lv_vol"] == "kg/kg"
     assert {name: s["flux"].sum() for name, s in result.surfaces.items()} == {
         "inlet": -1,
@@ -33,45 +36,11 @@ def test_zones_sections_and_species(write, tmp_path):
 
 def test_every_shape_of_cell_keeps_its_type_and_volume(write, tmp_path):
     ring = [(0, 0), (1, 0), (2, 1), (1, 2), (0, 1)]
-    points = [(x, y, z) for z in (0, 1) for x, y in ring] + [
-        (2, 0, 0),
-        (2, 0, 1),
-        (0.5, -1, 0.5),
-        (1.7, 0.3, 2),
-    ]
+    points = [(x, y, z) for z in (0, 1) for x, y in ring] + [(2, 0, 0), (2, 0, 1), (0.5, -1, 0.5), (1.7, 0.3, 2)]
     points += [(-1, y, z) for z in (0, 1) for y in (0, 1)]
     shapes = pv.CellType
-    cells = [
-        10,
-        *range(10),
-        6,
-        1,
-        10,
-        2,
-        6,
-        11,
-        7,
-        5,
-        0,
-        1,
-        6,
-        5,
-        12,
-        4,
-        6,
-        11,
-        7,
-        13,
-        8,
-        14,
-        0,
-        4,
-        15,
-        16,
-        5,
-        9,
-        17,
-    ]
+    corners = [range(10), (1, 10, 2, 6, 11, 7), (0, 1, 6, 5, 12), (6, 11, 7, 13), (14, 0, 4, 15, 16, 5, 9, 17)]
+    cells = [number for cell in corners for number in (len(cell), *cell)]
     types = [shapes.PENTAGONAL_PRISM, shapes.WEDGE, shapes.PYRAMID, shapes.TETRA, shapes.HEXAHEDRON]
     mesh = read(write(tmp_path, pv.UnstructuredGrid(cells, types, np.array(points, float)))).mesh
     assert mesh.celltypes.tolist() == [shapes.POLYHEDRON, *types[1:]]
@@ -129,6 +98,13 @@ def test_cells_with_faces_missing_are_refused(samples, tmp_path):
         file.create_group("meshes/1/faces/tree/1").attrs.update(minId=[1], maxId=[1])
     with pytest.raises(FlametwinError, match="do not enclose"):
         read(tmp_path / "duct.cas.h5")
+
+
+def test_nan_in_a_fluid_cell_is_not_taken_for_a_solid(samples, tmp_path):
+    case = samples.fluent_h5(tmp_path)
+    with h5py.File(tmp_path / "duct.dat.h5", "r+") as file:
+        file["results/1/phase-1/cells/SV_U/1"][9] = np.nan
+    assert np.isnan(read(case).extremes["Ux"]).all()
 
 
 def test_mass_from_particles_leaves_the_balance_open(samples, tmp_path):

@@ -1,5 +1,9 @@
+import contextlib
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from flametwin.errors import FlametwinError
 from flametwin.extraction.logs import read_monitors, read_solver_log
@@ -22,13 +26,20 @@ HALTED = "Error: An error or interrupt occurred while reading the journal file.\
 MOCK = "flametwin mock solver\nIteration 1 residual 0.5\nIteration 2 residual 0.25\n"
 
 
-@pytest.fixture
-def log(tmp_path):
-    def judge(text):
-        (tmp_path / "log").write_bytes(text.encode("latin-1"))
-        return read_solver_log(tmp_path / "log")
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    path = tmp_path_factory.mktemp("logs") / "file"
 
-    return judge
+    def save(text):
+        path.write_bytes(text.encode("latin-1", "replace"))
+        return path
+
+    return save
+
+
+@pytest.fixture(scope="module")
+def log(saved):
+    return lambda text: read_solver_log(saved(text))
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
@@ -38,6 +49,7 @@ def log(tmp_path):
         ("", "incomplete", 0),
         ("sh: simpleFoam: command not found\n", "crashed", 0),
         (FOAM, "incomplete", 2),
+        (BANNER.partition(" trapping")[0], "incomplete", 0),
         (FOAM + "SIMPLE solution converged in 102 iterations\n" + SCALAR + "End\n", "converged", 2),
         (FOAM + "SIMPLE solution converged in 102 iterations\n", "incomplete", 2),
         (FOAM + SCALAR + "PIMPLE: converged in 2 iterations\nEnd\n", "not_converged", 2),
@@ -97,9 +109,65 @@ def test_openfoam_tables_split_vectors_and_leave_out_an_unfinished_row(tmp_path)
     np.testing.assert_array_equal([columns["max(T)"], columns["sum(U)_z"]], [[np.nan, 900], [3, 6]])
 
 
+def test_a_comma_in_a_title_lets_no_unfinished_number_pass(saved):
+    assert read_monitors(saved("# inlet, outlet\n# Time\tT\n1\t1500\n2\t15"))["T"].tolist() == [1500]
+
+
 def test_what_is_no_monitor_file_is_refused(tmp_path):
     (tmp_path / "m.dat").write_text("hello\n")
     with pytest.raises(FlametwinError, match="no column names"):
         read_monitors(tmp_path / "m.dat")
     with pytest.raises(FlametwinError, match="gone cannot be read"):
         read_solver_log(tmp_path / "gone")
+
+
+ENDINGS = {
+    "foam": (BANNER, STEP, "SIMPLE solution converged in 9 iterations\n\nEnd"),
+    "fluent": (
+        FLUENT.partition(ROW(1, "1.0e+00", 9))[0],
+        lambda n, v: ROW(n, v, 99 - n),
+        "!    1 solution is converged",
+    ),
+    "mock": ("flametwin mock solver\n", "Iteration {} residual {}\n".format, "Converged in"),
+}
+
+
+@pytest.mark.parametrize("solver", ENDINGS)
+@given(st.lists(st.floats(1e-12, 1e3).map("{:.4e}".format), min_size=1, max_size=9), st.floats(0, 1, exclude_max=True))
+def test_a_log_is_converged_only_once_it_is_whole(log, solver, residuals, share):
+    head, step, ending = ENDINGS[solver]
+    text = head + "".join(step(n, value) for n, value in enumerate(residuals, 1)) + ending
+    whole = log(text + "\n")
+    assert (whole.outcome, whole.iterations) == ("converged", len(residuals))
+    assert next(iter(whole.residuals.values())) == float(residuals[-1])
+    for cut in (int(share * len(text)), len(text) - 1 - int(share * 60)):
+        assert log(text[:cut]).outcome == "incomplete"
+
+
+@given(st.lists(st.sampled_from((FOAM + FLUENT + MOCK + FATAL("x") + AMG + HALTED + STOP("a")).split(" ")) | st.text()))
+def test_any_text_gets_an_outcome_and_one_line_of_reason(log, words):
+    judged = log(" ".join(words))
+    assert judged.outcome != "converged"
+    assert judged.reason and "\n" not in judged.reason
+
+
+@given(
+    st.sampled_from(["# {}\n# Time\ta\tb\n", '"{}"\n"Time" "a etc.."\n("Time" "a" "b")\n']),
+    st.sampled_from(["outlet", "inlet, outlet", "Probe 0 (1 2 3)"]),
+    st.lists(st.tuples(st.floats(), st.floats()), min_size=1, max_size=5),
+    st.floats(0, 1),
+)
+def test_a_monitor_that_is_being_written_gives_its_whole_rows(saved, head, title, rows, share):
+    body = "".join(f"{n}\t{a!r}\t{b!r}\n" for n, (a, b) in enumerate(rows))
+    for written in (body, body[: int(share * len(body))]):
+        columns = read_monitors(saved(head.format(title) + written))
+        assert list(columns) == ["Time", "a", "b"]
+        np.testing.assert_array_equal(
+            np.c_[columns["a"], columns["b"]], np.reshape(rows, (-1, 2))[: written.count("\n")]
+        )
+
+
+@given(st.text('#"(),\t\n 1a-', max_size=20))
+def test_any_text_gives_monitors_of_one_length_or_is_refused(saved, text):
+    with contextlib.suppress(FlametwinError):
+        assert len({len(column) for column in read_monitors(saved(text)).values()}) == 1

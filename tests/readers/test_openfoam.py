@@ -9,10 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import require
 
+from flametwin import time_folders
 from flametwin.errors import FlametwinError
 from flametwin.extraction.logs import read_solver_log
 from flametwin.extraction.readers import read
 from flametwin.extraction.readers.foam_file import FieldFile
+from flametwin.solvers import foam_run
 
 
 def test_patches_hold_their_own_values_and_the_solvers_flux(samples, tmp_path):
@@ -81,6 +83,31 @@ def test_entries_give_their_values_and_their_place(samples, tmp_path_factory, va
     assert "b" not in file.patches
     with pytest.raises(FlametwinError, match="another mesh"):
         file.values(file.internal, len(values) + 1)
+
+
+@given(st.booleans(), st.integers(1, 5), st.floats(0, 1), st.integers(0, 8), st.text('(){};/* 19a"', max_size=2))
+def test_a_damaged_field_has_its_shape_or_is_refused_by_name(
+    samples, tmp_path_factory, binary, count, place, lost, junk
+):
+    values = np.random.default_rng(count).normal(size=(count, 3))
+    body = b"internalField nonuniform List<vector> %s; boundaryField { a { value uniform (1 2 3); } }"
+    path = tmp_path_factory.getbasetemp() / "field/U"
+    data = samples.foam_file(path, "volVectorField", body % samples.foam_list(values, binary), binary).read_bytes()
+    start = int(place * len(data))
+    for damaged in (data[:start], data[:start] + junk.encode() + data[start + lost :]):
+        path.write_bytes(damaged)
+        try:
+            file = FieldFile(path)
+            found = file.values(file.internal, count)
+            assert found.shape == values.shape
+            assert not data.startswith(damaged) or np.array_equal(found, values)
+            assert all(file.values(entry, 2).shape == (2, 3) for entry in file.patches.values())
+        except FlametwinError as error:
+            assert str(path) in str(error)
+
+
+def test_the_job_script_knows_a_time_folder_as_the_readers_do():
+    assert foam_run.TIME == time_folders.TIME
 
 
 @pytest.fixture(scope="module")

@@ -45,6 +45,21 @@ def test_every_form_gives_the_same_cloud(table, form, encoding):
     assert mesh.array_names == ["T"]
 
 
+@pytest.mark.parametrize("unit", ["[°C]", "(°C)", "[ °C ]"])
+def test_a_degree_sign_from_windows_is_no_chinese_character(table, unit):
+    assert table(f"x,y,T {unit}\n0,1,26.85\n", "cp1252").mesh["T"] == pytest.approx([300])
+
+
+@given(st.sampled_from(sorted(FORMS.values())), st.floats(0, 1), st.integers(0, 9), st.text(',;\t"\n .1a[', max_size=3))
+def test_a_damaged_export_is_read_or_refused_by_name(tmp_path_factory, text, place, lost, junk):
+    path, start = tmp_path_factory.getbasetemp() / "damaged.csv", int(place * len(text))
+    path.write_bytes((text[:start] + junk + text[start + lost :]).encode())
+    try:
+        assert np.isfinite(read(path).mesh.points).all()
+    except FlametwinError as error:
+        assert "damaged.csv" in str(error)
+
+
 @given(st.lists(st.integers(0, 7), max_size=12), st.permutations(range(8)))
 def test_order_and_repeats_leave_each_points_value(tmp_path_factory, repeats, order):
     path = tmp_path_factory.getbasetemp() / "cloud.csv"

@@ -1,12 +1,14 @@
+import contextlib
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from flametwin.errors import FlametwinError
-from flametwin.names import canonical
+from flametwin.names import canonical, split_label
 from flametwin.units import convert
 
 
@@ -34,7 +36,7 @@ def test_engineers_spellings(source, target, expected):
     assert convert([10], source, target) == pytest.approx([expected])
 
 
-@pytest.mark.parametrize("source", ["Nm3/h", "furlongs of coal", "m**9**9**9", "(", "m" * 999])
+@pytest.mark.parametrize("source", ["Nm3/h", "furlongs of coal", "m**9**9**9", "(", "dB dB", "m" * 999])
 def test_what_cannot_be_converted_is_refused(source):
     with pytest.raises(FlametwinError, match=r"known unit|different things"):
         convert(1, source, "m3/s")
@@ -67,3 +69,47 @@ def test_si_units_and_logs_load_nothing_heavy():
 )
 def test_canonical_names(name, expected):
     assert canonical(name) == expected
+
+
+KINDS = [
+    ["K", "°C", "F", "degR"],
+    ["Pa", "kPa(g)", "barg", "psia", "mmH2O", "mbarg", "N m^-2", "MPa"],
+    ["kg/s", "t/h", "tpd", "lb/hr", "kg s^-1", "g/min"],
+    ["Nm3/h", "kNm³/h", "m3(n)/s"],
+    ["kg/kg", "%", "ppm", "-"],
+]
+
+
+@given(st.sampled_from(KINDS).flatmap(lambda kind: st.tuples(*[st.sampled_from(kind)] * 3)), st.floats(-1e4, 1e4))
+def test_any_route_between_two_units_gives_the_same_value(units, value):
+    source, between, target = units
+    there = convert(value, source, between)
+    assert convert(there, between, source) == pytest.approx(value, abs=1e-7)
+    assert convert(there, between, target) == pytest.approx(convert(value, source, target), abs=1e-7)
+
+
+@given(st.permutations(KINDS).flatmap(lambda kinds: st.tuples(*map(st.sampled_from, kinds[:2]))))
+def test_units_of_different_kinds_never_convert(units):
+    with pytest.raises(FlametwinError, match="different things"):
+        convert(1, *units)
+
+
+@given(
+    st.lists(st.sampled_from([*"mK/*() ^-2%.1", "kg", "°C", "degC", "barg", "Nm3", "h", "dB", "nan", "pi"]), max_size=6)
+)
+def test_any_run_of_unit_words_converts_or_is_refused(words):
+    with contextlib.suppress(FlametwinError):
+        assert np.isfinite(convert(1.0, "".join(words), "kg/kg"))
+
+
+@pytest.mark.parametrize(
+    ("label", "solvers", "typed"),
+    [
+        (" Temperature [ C ] ", ("Temperature", "C"), ("Temperature", "C")),
+        ("cp (J/(kg K))", ("cp", "J/(kg K)"), ("cp", "J/(kg K)")),
+        ("T (wall) (K)", ("T (wall)", "K"), ("T (wall)", "K")),
+        ("grad(p)", ("grad(p)", ""), ("grad", "p")),
+    ],
+)
+def test_labels_give_their_units(label, solvers, typed):
+    assert (split_label(label), split_label(label, attached=True)) == (solvers, typed)

@@ -1,6 +1,9 @@
+from pathlib import Path
+
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,6 +11,9 @@ from hypothesis import strategies as st
 from flametwin.errors import FlametwinError
 from flametwin.space import Space
 from flametwin.tables import read_conditions, read_table, write_table
+from flametwin.tables.blocks import Block, Source
+from flametwin.tables.layout import Column
+from flametwin.tables.numbers import Numbers
 
 SPACE = Space(["coal_feed", "wall_T", "axial_air"], [2, 900, 29], [3, 1500, 33], ["kg/s", "K", "m/s"])
 CLEAN = "file,coal_feed,wall_T\na.txt,2.5,1100.5\n007,2.625,1200\n"
@@ -146,3 +152,28 @@ def test_numbers_survive_any_dialect(tmp_path_factory, rows, dialect):
     table = read_table(path)
     np.testing.assert_allclose(table, frame, atol=1e-4)
     assert table.attrs["units"] == {"a (m)": "m"}
+
+
+@given(
+    st.lists(st.tuples(st.integers(-(10**11), 10**11), st.integers(0, 4), st.booleans()), min_size=1, max_size=6),
+    st.sampled_from([",.", ".,", " ,", "'.", "\u00a0,", "\u202f."]),
+)
+def test_numbers_with_any_marks_read_back_or_are_called_ambiguous(numbers, marks):
+    values = [whole / 10**decimals for whole, decimals, _ in numbers]
+    cells = [f"{whole / 10**decimals:{',' * grouped}.{decimals}f}" for whole, decimals, grouped in numbers]
+    cells = pa.array([cell.translate(str.maketrans(",.", marks)) for cell in cells])
+    source, block = Source(Path("a.csv"), [Column("a", "", "number")], 0, iter(()), ";"), Block(range(6), [cells])
+    assert Numbers(source, [0], marks[1]).read(block)[0].tolist() == values
+    try:
+        assert Numbers(source, [0]).read(block)[0].tolist() == values
+    except FlametwinError as error:
+        assert "may have a decimal mark or a thousands mark" in str(error)
+
+
+@given(st.integers(0, len(CLEAN)), st.integers(0, 12), st.text(',;\t"\r\n .1a\0é', max_size=4))
+def test_a_damaged_table_is_read_or_refused_by_name(tmp_path_factory, start, lost, junk):
+    try:
+        frame = conditions(tmp_path_factory.getbasetemp(), CLEAN[:start] + junk + CLEAN[start + lost :])
+        assert np.isfinite(frame.filter(SPACE.names)).all(axis=None)
+    except FlametwinError as error:
+        assert "table.csv" in str(error)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flametwin.errors import FlametwinError
-from flametwin.names import canonical, split_unit, unit_of
+from flametwin.names import canonical, split_label, unit_of
 from flametwin.units import convert
 
 if TYPE_CHECKING:
@@ -24,7 +25,8 @@ class Result:
 
     `surfaces` hold the fields of `mesh` where the file gives them there, and the cell data `flux` (outward)
     where it can be known. `closed` says that they are the whole boundary, with the solver's own fluxes.
-    `available` names every field in the file, read or not.
+    `available` names every field in the file, read or not. `lacking` marks, for a field that some zones do not
+    have, as solids have no velocity, their cells or points in `mesh`. It is NaN there, and that is no fault.
     """
 
     mesh: "pv.DataSet"
@@ -32,6 +34,16 @@ class Result:
     closed: bool = False
     units: dict[str, str] = field(default_factory=dict)
     available: tuple[str, ...] = ()
+    lacking: dict[str, Array] = field(default_factory=dict)
+
+    @cached_property
+    def extremes(self) -> dict[str, tuple[float, float]]:
+        """The least and the greatest of each field, in the zones that have it; NaN if it holds any there."""
+        found = {}
+        for name, array in {**self.mesh.point_data, **self.mesh.cell_data}.items():
+            values = np.asarray(array)[~self.lacking[name] if name in self.lacking else ...]
+            found[name] = float(values.min()), float(values.max())
+        return found
 
 
 @dataclass(frozen=True)
@@ -89,9 +101,12 @@ class Plan:
             if column.source.name in arrays
         }
 
-    def result(self, mesh: "pv.DataSet") -> Result:
+    def result(self, mesh: "pv.DataSet", lacking: Mapping[str, Array] | None = None) -> Result:
+        """`lacking` marks where the file has no values of an array, under the file's own name for it."""
         units = {column.name: column.unit for column in self.columns}
-        return Result(mesh, units=units, available=self.available)
+        partial = {name: marks for name, marks in (lacking or {}).items() if marks.any() and not marks.all()}
+        gaps = {column.name: partial[column.source.name] for column in self.columns if column.source.name in partial}
+        return Result(mesh, units=units, available=self.available, lacking=gaps)
 
 
 @dataclass(frozen=True)
@@ -108,7 +123,7 @@ class Request:
         for name in sorted(quantities, key=lambda name: (name not in self.names, canonical(name) != name)):
             source, target = quantities[name], _default_name(name, quantities)
             if name in self.names:
-                target, unit = split_unit(self.names[name])
+                target, unit = split_label(self.names[name])
                 source = replace(source, unit=unit, si=False) if unit else source
             targets = _components(target, source.components)
             if not columns.keys().isdisjoint(targets):

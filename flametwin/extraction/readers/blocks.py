@@ -10,7 +10,7 @@ import pyvista as pv
 from flametwin.errors import FlametwinError
 from flametwin.extraction.readers.base import Array, Plan, Quantity, Request, Result
 from flametwin.extraction.readers.grids import FLUX_FIELDS, attach, join, mass_flux
-from flametwin.names import split_unit
+from flametwin.names import split_label
 
 
 def leaves(data: Any, name: str = "") -> Iterator[tuple[str, pv.DataSet]]:
@@ -38,13 +38,13 @@ def assemble(path: Path, data: Any, request: Request) -> Result:
         # Parts of the same dimension are named as well: a file may hold nothing but surfaces.
         if dimension == top - 1 or (dimension == top == 2 and len(inside) > 1):
             borders.setdefault(name, []).append(part.copy(deep=False))
-    mesh = _join_padded(inside)
+    mesh, lacking = _join_padded(inside)
     found = _quantities(mesh)
     plan = request.plan(path, found)
     flow = Request(FLUX_FIELDS, request.names).plan(path, found)
-    result = plan.result(_rename(mesh, plan))
+    result = plan.result(_rename(mesh, plan), _unlabelled(lacking))
     for name, blocks in borders.items():
-        surface = _join_padded(blocks)
+        surface, _ = _join_padded(blocks)
         if not isinstance(surface, pv.PolyData):
             surface = surface.extract_surface(algorithm="dataset_surface", pass_pointid=False, pass_cellid=False)
         flux = _flux(surface, flow)
@@ -64,13 +64,13 @@ def _numeric(data: pv.DataSetAttributes) -> dict[str, Array]:
 
 
 def _unlabelled(arrays: Mapping[str, Array]) -> dict[str, Array]:
-    return {split_unit(label)[0]: values for label, values in arrays.items()}
+    return {split_label(label)[0]: values for label, values in arrays.items()}
 
 
 def _quantities(mesh: pv.DataSet) -> list[Quantity]:
     found = []
     for label, values in (_numeric(mesh.point_data) | _numeric(mesh.cell_data)).items():
-        name, unit = split_unit(label)
+        name, unit = split_label(label)
         found.append(Quantity(name, values.shape[1] if values.ndim > 1 else 1, unit))
     return found
 
@@ -90,17 +90,37 @@ def _flux(surface: pv.PolyData, flow: Plan) -> dict[str, Array]:
     return mass_flux(surface, flow.fields(_unlabelled(arrays)))
 
 
-def _join_padded(parts: list[pv.DataSet]) -> pv.DataSet:
-    """Join parts. A field that some of them lack, as solids lack velocity, is NaN there."""
-    for tables, sizes in (
-        ([part.point_data for part in parts], [part.n_points for part in parts]),
-        ([part.cell_data for part in parts], [part.n_cells for part in parts]),
-    ):
-        if len(parts) > 1:
-            own = [_numeric(table) for table in tables]
-            shapes = {name: values.shape[1:] for arrays in own for name, values in arrays.items()}
-            for table, arrays, size in zip(tables, own, sizes, strict=True):
-                missing = {name: np.full((size, *shapes[name]), np.nan) for name in shapes.keys() - arrays.keys()}
-                table.VTKObject.Initialize()
-                attach(table, {name: np.asarray(values, float) for name, values in (arrays | missing).items()})
-    return join(parts)
+def _join_padded(parts: list[pv.DataSet]) -> tuple[pv.DataSet, dict[str, Array]]:
+    """Join parts. A field that some of them lack, as solids lack velocity, is NaN there, and is marked as lacking."""
+    if len(parts) == 1:
+        return parts[0], {}
+    held = [_numeric(part.point_data).keys() | _numeric(part.cell_data).keys() for part in parts]
+    on_points = _pad([part.point_data for part in parts], [part.n_points for part in parts], held)
+    on_cells = _pad([part.cell_data for part in parts], [part.n_cells for part in parts], held)
+    mesh = join(parts)
+    _share_walls(mesh, on_points)
+    return mesh, on_points | on_cells
+
+
+def _pad(tables: list[pv.DataSetAttributes], sizes: list[int], held: list[set[str]]) -> dict[str, Array]:
+    """Give every part's table all arrays, and mark the rows of the parts that `held` no array of that name."""
+    own = [_numeric(table) for table in tables]
+    shapes = {name: values.shape[1:] for arrays in own for name, values in arrays.items()}
+    for table, arrays, size in zip(tables, own, sizes, strict=True):
+        missing = {name: np.full((size, *shapes[name]), np.nan) for name in shapes.keys() - arrays.keys()}
+        table.VTKObject.Initialize()
+        attach(table, {name: np.asarray(values, float) for name, values in (arrays | missing).items()})
+    return {name: np.repeat([name not in names for names in held], sizes) for name in shapes}
+
+
+def _share_walls(mesh: pv.DataSet, lacking: Mapping[str, Array]) -> None:
+    """A point on a wall is listed for both of its zones. Both take the fluid's value, so their order plays no part."""
+    if not any(marks.any() for marks in lacking.values()):
+        return
+    place = np.unique(np.asarray(mesh.points) + 0.0, axis=0, return_inverse=True)[1]
+    for name, marks in lacking.items():
+        giver = np.full(mesh.n_points, -1)
+        giver[place[~marks]] = np.flatnonzero(~marks)
+        takers = np.flatnonzero(marks & (giver[place] >= 0))
+        mesh.point_data[name][takers] = mesh.point_data[name][giver[place[takers]]]
+        marks[takers] = False

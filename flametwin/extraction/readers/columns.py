@@ -12,7 +12,8 @@ from pyarrow import csv as arrow_csv
 from flametwin.errors import FlametwinError
 from flametwin.extraction.readers.base import Array
 from flametwin.extraction.readers.files import damaged, read_bytes
-from flametwin.names import split_unit
+from flametwin.names import split_label
+from flametwin.text import decode
 
 _MISSING = ("", "null", "NULL", "NA", "N/A", "#N/A")
 _SAMPLE_ROWS = 20
@@ -25,11 +26,7 @@ def read_text(path: Path) -> bytes:
     """A text file as UTF-8, with Unix line ends."""
     data = read_bytes(path)
     if not data.isascii():
-        from charset_normalizer import from_bytes
-
-        from flametwin.tables.sources import ENCODINGS
-
-        data = str(from_bytes(data, cp_isolation=ENCODINGS, threshold=1).best() or "").lstrip("\ufeff").encode()
+        data = str(decode(data) or "").lstrip("\ufeff").encode()
     return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
 
@@ -48,8 +45,8 @@ class Table:
 
     def __init__(self, path: Path, text: bytes, start: int, stop: int, labels: list[str], delimiter: str) -> None:
         self.path, self.text, self.start, self.stop, self.delimiter = path, text, start, stop, delimiter
-        self.names = [split_unit(label)[0] for label in labels]
-        self.units = dict(map(split_unit, reversed(labels)))
+        self.names = [split_label(label)[0] for label in labels]
+        self.units = dict(map(split_label, reversed(labels)))
         self.units = {name: self.units[name] for name in self.names}
         lines = text[start : min(stop, start + 2**16)].split(b"\n")[:_SAMPLE_ROWS]
         self.sample = [split_line(line.decode("utf-8", "replace"), delimiter) for line in lines]
@@ -131,7 +128,7 @@ class Table:
         rows = []
         for number, line in enumerate(lines, self.text.count(b"\n", 0, self.start) + 1):
             cells = split_line(line, self.delimiter)
-            if not any(cells) or _COMMENT.match(line) or [split_unit(c)[0] for c in cells] == self.names:
+            if not any(cells) or _COMMENT.match(line) or [split_label(c)[0] for c in cells] == self.names:
                 continue
             if len(cells) < width or any(cells[len(self.names) :]):
                 raise FlametwinError(

@@ -110,8 +110,9 @@ def to_result(
     if mesh.faces.items.max() >= len(points) or mesh.faces.items.min() < 0 or mesh.sides.max() >= len(mesh.live_cells):
         raise damaged(case, "a face refers to a node or cell that does not exist")
     inward = _points_inward(mesh, points, live)
+    lacking = {name: _uncovered(on_cells[name], len(mesh.live_cells))[mesh.live_cells] for name in plan.sources}
     try:
-        result = plan.result(_grid(mesh, points, live, inward))
+        result = plan.result(_grid(mesh, points, live, inward), lacking)
     except OpenCellsError as error:
         raise FlametwinError(
             f"{case} has cells that its faces do not enclose; export the solution as EnSight Gold or ASCII"
@@ -170,6 +171,14 @@ def _place(path: Path, sections: Sequence[Section], first: int, stop: int) -> Ar
                 raise damaged(path, "a section has the wrong length")
             values[low - first : high - first] = loaded.reshape(-1, width)[low - section.first : high - section.first]
     return values if width > 1 else values[:, 0]
+
+
+def _uncovered(sections: Sequence[Section], count: int) -> Array:
+    """The cells for which Fluent wrote no section of a variable."""
+    marks = np.ones(count, bool)
+    for section in sections:
+        marks[section.first : section.stop] = False
+    return marks
 
 
 def _zone_fields(

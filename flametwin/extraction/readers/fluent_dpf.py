@@ -51,12 +51,15 @@ def _from_model(path: Path, model: Any, request: Request) -> Result:
     with vtk_messages():
         grid = importlib.import_module("ansys.dpf.core.vtk_helper").dpf_mesh_to_vtk(region)
     grid.clear_data()
-    attach(grid.cell_data, plan.fields({name: _cells(model, region, *origins[name]) for name in plan.sources}))
-    return plan.result(grid)
+    arrays, lacking = {}, {}
+    for name in plan.sources:
+        arrays[name], lacking[name] = _cells(model, region, *origins[name])
+    attach(grid.cell_data, plan.fields(arrays))
+    return plan.result(grid, lacking)
 
 
-def _cells(model: Any, region: Any, name: str, qualifiers: dict[str, int]) -> Array:
-    """A result in each of the mesh's cells. DPF gives one field for each zone, in an order of its own."""
+def _cells(model: Any, region: Any, name: str, qualifiers: dict[str, int]) -> tuple[Array, Array]:
+    """A result in each cell, and the cells that lack it. DPF gives one field for each zone, in an order of its own."""
     operator = getattr(model.results, name).on_last_time_freq()
     if qualifiers:
         operator.connect(_QUALIFIERS_PIN, qualifiers)
@@ -64,7 +67,8 @@ def _cells(model: Any, region: Any, name: str, qualifiers: dict[str, int]) -> Ar
     if not zones:
         raise ValueError(f"{name} has no cell values")
     values = np.full((region.elements.n_elements, *np.shape(zones[0].data)[1:]), np.nan)
+    lacking = np.ones(len(values), bool)
     for field in zones:
         cells, present = region.elements.map_scoping(field.scoping)
-        values[cells] = np.asarray(field.data)[present]
-    return values
+        values[cells], lacking[cells] = np.asarray(field.data)[present], False
+    return values, lacking

@@ -15,16 +15,7 @@ from flametwin.extraction.readers.cells import Lists
 from flametwin.extraction.readers.files import check_size, damaged, read_bytes
 from flametwin.extraction.readers.fluent_case import Mesh, Section, Zone, pair, to_result
 
-_NODES, _CELLS, _FACES, _GRID_SIZE, _CELL_TREE, _FACE_TREE, _INTERFACE, _DATA = (
-    10,
-    12,
-    13,
-    33,
-    58,
-    59,
-    61,
-    300,
-)
+_NODES, _CELLS, _FACES, _GRID_SIZE, _CELL_TREE, _FACE_TREE, _INTERFACE, _DATA = 10, 12, 13, 33, 58, 59, 61, 300
 _START = re.compile(rb'(?:\(0 "(SV_\w+), domain (\d+)[^\n]*\s*)?\((\d+) \(([\da-f ]+)\)\s*(\(?)')
 _LINE_START = re.compile(rb"\n(?=\(\d)")
 _BINARY_END = b"End of Binary Section"

@@ -1,6 +1,5 @@
 """The folders of an OpenFOAM case, and its mesh."""
 
-import re
 from functools import cached_property
 from pathlib import Path
 
@@ -12,16 +11,10 @@ from flametwin.extraction.readers.base import Array
 from flametwin.extraction.readers.files import check_size, damaged, read_bytes
 from flametwin.extraction.readers.foam_file import FoamFile, Header, find, parse_header
 from flametwin.extraction.readers.grids import vtk_messages
+from flametwin.time_folders import time_folders
 
 # Patches that only close a 2D or decomposed mesh: nothing enters or leaves the domain there.
 NOT_BOUNDARIES = ("empty", "wedge", "processor", "processorCyclic")
-_TIME = re.compile(r"\d+(\.\d+)?(e[-+]?\d+)?")
-
-
-def times(folder: Path) -> list[Path]:
-    """A case's time folders, latest first."""
-    found = [path for path in folder.iterdir() if _TIME.fullmatch(path.name) and path.is_dir()]
-    return sorted(found, key=lambda path: -float(path.name))
 
 
 def volume_fields(time: Path) -> dict[str, Header]:
@@ -48,7 +41,7 @@ class Piece:
 
     @cached_property
     def _mesh_folders(self) -> list[Path]:
-        earlier = [time for time in times(self.folder) if float(time.name) <= float(self.time.name)]
+        earlier = [time for time in time_folders(self.folder) if float(time.name) <= float(self.time.name)]
         folders = [folder / "polyMesh" for folder in (*earlier, self.folder / "constant")]
         return [folder for folder in folders if folder.is_dir()]
 

@@ -7,9 +7,10 @@ import numpy as np
 
 from flametwin.errors import FlametwinError
 from flametwin.extraction.readers.base import Array, Quantity, Request, Result
-from flametwin.extraction.readers.foam_case import Piece, times, volume_fields
+from flametwin.extraction.readers.foam_case import Piece, volume_fields
 from flametwin.extraction.readers.foam_file import FieldFile, FoamFile, Header, find
 from flametwin.extraction.readers.grids import FLUX_FIELDS, attach, join, mass_flux
+from flametwin.time_folders import time_folders
 
 _BASE_UNITS = ("kg", "m", "s", "K", "mol", "A", "cd")
 _NAMED_UNITS = {"kg/(m s2)": "Pa", "kg/(m s3)": "W/m3", "kg/s3": "W/m2", "1": ""}
@@ -65,8 +66,7 @@ def last_time(case: Path) -> tuple[list[Piece], dict[str, Header]]:
     if missing := [rank for rank in ranks if not rank.is_dir()]:
         raise FlametwinError(f"{missing[0]} is missing; copy every processor folder of the case")
     collated = [path for path in case.glob("processors[0-9]*") if path.is_dir()]
-    candidates = [time for folder in (case, *ranks, *collated) for time in times(folder)]
-    for time in sorted(candidates, key=lambda time: -float(time.name)):
+    for time in time_folders(case, *ranks, *collated):
         if float(time.name) == 0:
             break
         if time.parent in collated:

@@ -11,7 +11,7 @@ from flametwin.errors import FlametwinError
 from flametwin.extraction.readers.base import Array, Column, Plan, Quantity, Request, Result
 from flametwin.extraction.readers.columns import Table, read_text, split_line
 from flametwin.extraction.readers.grids import attach
-from flametwin.names import axis_of, split_unit
+from flametwin.names import axis_of, split_label
 
 # Lines searched for the column names.
 MAX_PREAMBLE = 100
@@ -92,8 +92,8 @@ def _find_table(
 
 def _axes(labels: list[str], names: Mapping[str, str]) -> dict[str, str]:
     axes = {}
-    for name, _ in map(split_unit, labels):
-        if axis := axis_of(split_unit(names.get(name, name))[0]):
+    for name, _ in map(split_label, labels):
+        if axis := axis_of(split_label(names.get(name, name))[0]):
             axes[name] = axis
     return axes
 
@@ -102,7 +102,7 @@ def _describe(table: Table, axes: dict[str, str], names: Mapping[str, str]) -> t
     """The first column of each axis, and the columns that hold fields."""
     coordinates: dict[str, Column] = {}
     for name, axis in axes.items():
-        unit = split_unit(names.get(name, name))[1] or table.units[name]
+        unit = split_label(names.get(name, name))[1] or table.units[name]
         coordinates.setdefault(axis, Column(axis, Quantity(name, unit=unit), 0))
     found = [
         Quantity(name, unit=unit)

@@ -13,15 +13,12 @@ import pyarrow.compute as pc
 
 from flametwin.errors import FlametwinError
 from flametwin.sampling.plant.roles import SWITCHES, Roles, find_roles
-from flametwin.sampling.plant.times import (
-    Stamps,
-    stamps_of_numbers,
-    stamps_of_text,
-)
+from flametwin.sampling.plant.times import Stamps, stamps_of_numbers, stamps_of_text
 from flametwin.space import Array
+from flametwin.tables.blocks import Block, Source
 from flametwin.tables.layout import split_unit
 from flametwin.tables.numbers import Numbers
-from flametwin.tables.sources import Block, Source, open_table
+from flametwin.tables.sources import open_table
 
 _OPC_GOOD = 192
 

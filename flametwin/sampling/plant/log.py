@@ -11,11 +11,7 @@ from flametwin.errors import FlametwinError, suggest
 from flametwin.sampling.plant.files import LogFile, read_file
 from flametwin.sampling.plant.long_form import Readings, pivot
 from flametwin.sampling.plant.settings import DateOrder, zone
-from flametwin.sampling.plant.times import (
-    Times,
-    settle_order,
-    to_utc,
-)
+from flametwin.sampling.plant.times import Times, settle_order, to_utc
 from flametwin.space import Array
 from flametwin.tables.layout import fold, split_unit
 

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from flametwin.errors import FlametwinError
 from flametwin.sampling.plant.times import counts_time
+from flametwin.tables.blocks import Block, Source
 from flametwin.tables.layout import fold, split_unit
 from flametwin.tables.numbers import Numbers
-from flametwin.tables.sources import Block, Source
 
 SWITCHES = {
     **dict.fromkeys(["true", "on", "run", "running", "yes", "active", "alarm", "运行", "报警"], 1.0),

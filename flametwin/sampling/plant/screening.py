@@ -10,13 +10,11 @@ import numpy as np
 import pandas as pd
 
 from flametwin.errors import FlametwinError
-from flametwin.expressions import Expression
+from flametwin.sampling.plant.formulas import holds, signal_values
 from flametwin.sampling.plant.log import find_tag, read_plant_log
-from flametwin.sampling.plant.settings import Plant, Signal, parse_formula
-from flametwin.sampling.plant.signals import Mask
+from flametwin.sampling.plant.settings import Plant
 from flametwin.sampling.plant.steady import ALL_TAGS, RULES, Verdict, judge
 from flametwin.space import Array, Space
-from flametwin.units import convert
 
 SHARE_ERROR = 0.05  # measured shares that sum to within this of one are scaled to sum to one
 
@@ -135,7 +133,7 @@ def screen(
     mapped = plant.parameters | plant.measured
     known = {**scalar_units, **dict(zip(space.names, space.units, strict=True))}
     units = {name: known[name] for name in mapped}
-    columns = {name: _signal(log, name, signal, units[name]) for name, signal in mapped.items()}
+    columns = {name: signal_values(log, name, signal, units[name]) for name, signal in mapped.items()}
     signals = pd.DataFrame(columns, index=log.index)
     signals.attrs = {"stops": log.attrs["stops"]}
     least = {name: signal.tolerance for name, signal in mapped.items() if signal.tolerance}
@@ -184,41 +182,9 @@ def _judge(
         raise FlametwinError(f"{name!r} names a column of the windows; call that tag something else")
     return judge(
         signals,
-        running=_holds(running, log) if running else None,
-        alarm=_holds(alarm, log) if alarm else None,
+        running=holds(running, log) if running else None,
+        alarm=holds(alarm, log) if alarm else None,
         window_minutes=window_minutes,
         settle_minutes=settle_minutes,
         tolerance=tolerance,
     )
-
-
-def _inputs(formula: str, log: pd.DataFrame) -> tuple[Expression, pd.DataFrame]:
-    expression, tags = parse_formula(formula)
-    return expression, pd.DataFrame({name: log[find_tag(tag, log)] for name, tag in tags.items()}, dtype=float)
-
-
-def _evaluate(formula: str, log: pd.DataFrame) -> Array:
-    """A formula on every row; NaN where one of its tags is bad."""
-    expression, inputs = _inputs(formula, log)
-    return np.where(inputs.isna().any(axis=1), np.nan, expression(dict(inputs.items())))
-
-
-def _holds(formula: str, log: pd.DataFrame) -> Mask:
-    """Where a condition holds. A tag keeps its value over two bad rows, and then reads as zero."""
-    expression, inputs = _inputs(formula, log)
-    return np.asarray(np.nan_to_num(expression(dict(inputs.ffill(limit=2).fillna(0).items()))) != 0)
-
-
-def _signal(log: pd.DataFrame, name: str, signal: Signal, unit: str) -> Array:
-    if signal.tag is None:
-        values, stated = _evaluate(signal.formula or "", log), signal.unit
-    else:
-        tag = find_tag(signal.tag, log)
-        values, stated = log[tag].to_numpy(), signal.unit or log.attrs["units"].get(tag)
-    try:
-        return convert(values, stated, unit) if stated and unit and stated != unit else values
-    except FlametwinError as error:
-        raise FlametwinError(
-            f"plant: {name} is logged in {stated!r}, which does not convert to {unit!r}; "
-            f'set unit = "{unit}" if they are the same, or convert it with a formula'
-        ) from error

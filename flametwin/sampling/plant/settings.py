@@ -7,9 +7,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveFloat, model_validator
 
-from flametwin.errors import FlametwinError, suggest
+from flametwin.errors import FlametwinError
 from flametwin.expressions import Expression
-from flametwin.schema import Name, Section
+from flametwin.schema import Name, Section, require_known
 
 DateOrder = Literal["day-first", "month-first", "year-first"]
 
@@ -93,6 +93,5 @@ class Plant(Section):
 
     def check_names(self, parameters: Collection[str], scalars: Collection[str]) -> None:
         """Refuse a mapping on to something that the study does not have."""
-        for table, known in (("parameters", parameters), ("measured", scalars)):
-            for name in sorted(set(getattr(self, table)) - set(known)):
-                raise FlametwinError(f"plant.{table} names unknown {name!r}; {suggest(name, known)}")
+        require_known("plant.parameters", self.parameters, parameters)
+        require_known("plant.measured", self.measured, scalars)
