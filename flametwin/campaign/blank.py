@@ -75,9 +75,8 @@ def _fields(study: Workspace, files: list[Path]) -> list[str]:
         except FlametwinError as error:
             errors.append(error)
             continue
-        arrays = {**result.mesh.point_data, **result.mesh.cell_data}
-        usable = [n for n in result.available if n in arrays and n not in RESERVED and np.isfinite(arrays[n]).all()]
-        if names := [name for name in usable if is_name(name)]:
-            return sorted(names, key=lambda name: (name != "T", not np.ptp(arrays[name])))
+        ranges = {name: ends for name, ends in result.extremes.items() if np.isfinite(ends).all()}
+        if names := [name for name in result.available if name in ranges and name not in RESERVED and is_name(name)]:
+            return sorted(names, key=lambda name: (name != "T", not np.ptp(ranges[name])))
         errors.append(FlametwinError(f"{file} holds no field with finite values; export the fields with it"))
     raise errors[0]

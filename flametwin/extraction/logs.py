@@ -10,9 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from flametwin.errors import FlametwinError
-from flametwin.extraction.monitors import number_or_nan, read_monitors
-
-__all__ = ["Outcome", "SolverLog", "read_monitors", "read_solver_log"]
+from flametwin.extraction.monitors import number_or_nan
 
 Outcome = Literal["converged", "not_converged", "diverged", "licence", "crashed", "incomplete"]
 Verdict = tuple[Outcome, str]

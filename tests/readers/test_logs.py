@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flametwin.errors import FlametwinError
-from flametwin.extraction.logs import read_monitors, read_solver_log
+from flametwin.extraction.logs import read_solver_log
+from flametwin.extraction.monitors import read_monitors
 
 STEP = (
     "\nTime = {0}\n\nGAMG:  Solving for p, Initial residual = {1}, Final residual = 1e-9, No Iterations 3\n"

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from flametwin.errors import FlametwinError
-from flametwin.extraction.logs import read_monitors, read_solver_log
+from flametwin.extraction.logs import read_solver_log
+from flametwin.extraction.monitors import read_monitors
 from flametwin.extraction.readers import read
 
 

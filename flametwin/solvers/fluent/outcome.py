@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from flametwin.errors import FlametwinError
-from flametwin.extraction.logs import read_monitors, read_solver_log
+from flametwin.extraction.logs import read_solver_log
+from flametwin.extraction.monitors import read_monitors
 from flametwin.launchers.jobs import ending
 from flametwin.solvers.fluent import casefile, job
 from flametwin.solvers.fluent.journal import RESULT, Start
