@@ -39,7 +39,9 @@ class Blend:
             searches, thin = _members(inputs.rows(rows), self.scaling.straight, targets[rows])
             if len(rows) == cases:
                 solutions = [s.best for s in searches]
-                residuals = [s.refitted_residuals() if thin else s.corrected_residuals() for s in searches]
+                residuals = [
+                    s.refitted_residuals() if thin and s.form.warps else s.corrected_residuals() for s in searches
+                ]
         if len(rows) < cases:
             solutions = [Solution(search.form.kernel, search.best.theta, inputs) for search in searches]
             residuals = [solution.residuals for solution in solutions]

@@ -18,7 +18,7 @@ from flametwin.surrogates.priors import UNWARPED, Form, sloped
 from flametwin.surrogates.process import Search, Solution
 from flametwin.surrogates.regions import Regions
 
-REGIONS = 32
+REGIONS = 11  # for each unit of effort
 GROUPS = 6
 SHAPE_MODES = 24  # the leading modes alone tell the shape of a node's response
 SAMPLED_NODES = 4000
@@ -27,7 +27,7 @@ GAIN = 2e-3
 ROOM = 0.2  # of their usual freedom: what the groups' covariances have when cases are fewest
 WORK = 6e9  # processes × cases³: large sets get fewer processes, and the largest none
 SHARPNESS = 6  # a process's weight falls with this power of its left-out error in the region,
-POOLING = 3  # and with this power of that in the whole field
+POOLING = 3  # and with this power of that in the whole field; both are halved when cases are fewest
 BELIEVED = 0.85  # of the logarithm of a gain on left-out cases, at most
 LEAST_SHARE = 0.02
 
@@ -51,7 +51,7 @@ def divide(blend: Blend, coefficients: Array, basis: Basis, weights: Array | Non
         return None
     weights = np.ones(nodes) if weights is None else weights
     errors = blend.residuals @ coefficients
-    centres, labels = _label(coefficients, errors, basis, weights)
+    centres, labels = _label(coefficients, errors, basis, weights, REGIONS * effort)
     order = np.argsort(labels, kind="stable")
     ends = np.cumsum(np.bincount(labels, minlength=len(centres))).tolist()
     for mode in basis.modes:
@@ -63,16 +63,18 @@ def divide(blend: Blend, coefficients: Array, basis: Basis, weights: Array | Non
     forms = _forms(blend)[: effort if len(blend.rows) == cases else 1]
     members = [_member(blend, form, target, coefficients) for form in forms for target in targets]
     squares = np.array([squares, *(_squares(member.errors, grams) for member in members)])
-    kept = np.flatnonzero(_shares(squares)[1:].max(axis=1) >= min(LEAST_SHARE, _shares(squares)[1:].max()))
+    plenty = _plenty(blend)
+    largest = _shares(squares, plenty)[1:].max(axis=1)
+    kept = np.flatnonzero(largest >= min(LEAST_SHARE, largest.max()))
     members, squares = [members[i] for i in kept], squares[np.append(0, kept + 1)]
-    left_out = _left_out(np.array([errors, *(member.errors for member in members)]), squares, grams, _plenty(blend))
+    left_out = _left_out(np.array([errors, *(member.errors for member in members)]), squares, grams, plenty)
     return Regions(
         [member.kernel for member in members],
         np.array([member.theta for member in members]),
         stacked([member.features for member in members]),
         np.array([member.duals for member in members]),
         np.array([member.level for member in members]),
-        _shares(squares)[1:].T,
+        _shares(squares, plenty)[1:].T,
         (errors - left_out).astype(basis.modes.dtype),
         ends,
         np.argsort(order, kind="stable").astype(np.int32),
@@ -91,7 +93,7 @@ def _left_out(errors: Array, squares: Array, grams: Array, plenty: float) -> Arr
     With few cases the groups' covariances fit by chance, more than a first-order correction can undo.
     Only a part of the apparent gain over the whole field's process is then believed.
     """
-    mixed = np.einsum("pcr,pct->rct", _shares(squares, leave_out=True), errors)
+    mixed = np.einsum("pcr,pct->rct", _shares(squares, plenty, leave_out=True), errors)
     gains = squares[0].sum(axis=0) / ((mixed @ grams) * mixed).sum(axis=(1, 2)).clip(1e-300)
     return np.asarray(mixed * gains.clip(1, 1e12)[:, None, None] ** ((1 - BELIEVED * plenty) / 2))
 
@@ -101,7 +103,8 @@ def _forms(blend: Blend) -> list[Form]:
     room = min(1, ROOM + 3 * _plenty(blend))
     near = blend.leader._replace(freedom=0.7 * room, warps=0.5 * room, origin=blend.solutions[0].theta)
     if (parameters := len(blend.scaling.straight)) == 1:
-        return [near._replace(bend=True)]
+        near = near._replace(bend=True)
+        return [near, near._replace(kernel="gaussian")]
     return [near, sloped(parameters, 0.3 * room), UNWARPED]
 
 
@@ -117,7 +120,7 @@ def _member(blend: Blend, form: Form, targets: Array, coefficients: Array) -> Me
     return Member(form.kernel, solution.theta, solution.features, duals, level, errors)
 
 
-def _shares(squares: Array, leave_out: bool = False) -> Array:
+def _shares(squares: Array, plenty: float, leave_out: bool = False) -> Array:
     """(process, region) from squared errors (process, case, region); or (process, case, region), each without its case.
 
     Sums of errors, not of their squares, keep one hard case from deciding alone.
@@ -125,21 +128,21 @@ def _shares(squares: Array, leave_out: bool = False) -> Array:
     score = np.zeros(())
     for power, errors in ((SHARPNESS, np.sqrt(squares)), (POOLING, np.sqrt(squares.sum(axis=2, keepdims=True)))):
         total = errors.sum(axis=1, keepdims=True)
-        score = score - power * np.log((total - errors if leave_out else total[:, 0]).clip(1e-300))
+        score = score - power * (1 + plenty) / 2 * np.log((total - errors if leave_out else total[:, 0]).clip(1e-300))
     shares = np.exp(score - score.max(axis=0))
     return np.asarray(shares / shares.sum(axis=0))
 
 
-def _label(coefficients: Array, errors: Array, basis: Basis, weights: Array) -> tuple[Array, Indices]:
+def _label(coefficients: Array, errors: Array, basis: Basis, weights: Array, count: int) -> tuple[Array, Indices]:
     """The regions' (region, mode) centres, which crowd where the errors are large, and each node's region."""
     nodes, sizes = len(weights), np.linalg.norm(coefficients[:, :SHAPE_MODES], axis=0)
     sizes /= sizes[0]
     sample = np.sort(np.random.default_rng(0).choice(nodes, min(nodes, SAMPLED_NODES), replace=False))
     modes = basis.modes[:, sample].astype(float)
     importance = weights[sample] * (errors.T @ errors @ modes * modes).sum(axis=0)
-    centres = _cluster(sizes[:, None] * modes[:SHAPE_MODES], importance, REGIONS)
+    centres = _cluster(sizes[:, None] * modes[:SHAPE_MODES], importance, count)
     scaled = (centres * sizes).astype(basis.modes.dtype)
-    parts = [_nearest(scaled, basis.modes[:SHAPE_MODES, block]) for block in blocks(REGIONS, nodes)]
+    parts = [_nearest(scaled, basis.modes[:SHAPE_MODES, block]) for block in blocks(count, nodes)]
     return centres, np.concatenate(parts).astype(np.uint8)
 
 

@@ -62,6 +62,5 @@ class Guide:
 
     def add(self, link: Link, refined: Array, remainder: Values) -> None:
         """Add the driver's share, from its `refined` coefficients, to the `remainder` of a linked output, in place."""
-        if link.gain.any():
-            for row, values in enumerate(self.parts[link.driver].expand(refined)):
-                remainder[row] += link.gain * (self.lift(values) if values.ndim else values)
+        for row, values in enumerate(self.parts[link.driver].expand(refined)):
+            remainder[row] += link.gain * (self.lift(values) if values.ndim else values)

@@ -150,11 +150,17 @@ def _rational(squared: Array) -> tuple[Array, Array]:
     return value, -0.5 * value * value
 
 
+def _gaussian(squared: Array) -> tuple[Array, Array]:
+    value = np.exp(-squared / 2)
+    return value, -value / 2
+
+
 # From the squared distance to the correlation, and its derivative by the squared distance.
 KERNELS: dict[str, Callable[[Array], tuple[Array, Array]]] = {
     "matern32": _matern32,
     "matern52": _matern52,
     "rational": _rational,
+    "gaussian": _gaussian,
 }
 
 

@@ -99,7 +99,8 @@ class Pod:
             for name in linked:
                 link = self.links[name]
                 remainder, scale = self.parts[name].predict(conditions, self.guide.hints(link.driver, low)[0])
-                self.guide.add(link, self.guide.parts[link.driver].refine(low[link.driver], conditions), remainder)
+                if link.gain.any():
+                    self.guide.add(link, self.guide.parts[link.driver].refine(low[link.driver], conditions), remainder)
                 found[name] = Estimate(remainder, scale)
         return found
 
@@ -107,7 +108,8 @@ class Pod:
         def estimate(name: str) -> Estimate:
             values, scale = self.parts[name].left_out()
             if self.guide and (link := self.links.get(name)):
-                self.guide.add(link, self.guide.unseen_refined[link.driver], values)
+                if link.gain.any():
+                    self.guide.add(link, self.guide.unseen_refined[link.driver], values)
                 for row, (true, optimism) in enumerate(zip(training.cases.values(name), link.optimism, strict=True)):
                     values[row] = true + optimism * (values[row] - true)
             return Estimate(values, scale)

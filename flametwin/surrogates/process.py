@@ -11,7 +11,7 @@ JITTER = 1e-12
 STEPS = 30
 FOLDS = 4
 NUDGE = 1e-6
-GAIN = 5e-4  # a step that adds less to the log posterior, for each case and target, is the last
+GAIN = 1e-3  # a step that adds less to the log posterior, for each case and target, is the last
 EVIDENCE = 8  # the most independent targets that a field counts as
 CURVATURE_TARGETS = 12  # the hardest targets alone give the curvature of the likelihood
 

@@ -15,7 +15,7 @@ from flametwin.surrogates.regression import Regression
 if TYPE_CHECKING:
     from flametwin.surrogates.blending import Blend
 
-DROPPED = 0.03  # of an easy case's left-out error: modes that add up to less would only slow predictions
+DROPPED = 0.1  # of an easy case's left-out error: modes that add up to less would only slow predictions
 BATCH = 256  # conditions whose coefficients for every region are held at a time
 
 
@@ -49,7 +49,7 @@ class Reduced:
         """
         remaining = np.cumsum((coefficients**2).mean(axis=0)[::-1])[::-1]
         easy = np.quantile(((blend.residuals @ coefficients) ** 2).sum(axis=1), 0.25)
-        kept = coefficients[:, remaining > DROPPED**2 * easy]
+        kept = coefficients[:, remaining > (DROPPED / max(effort, 1)) ** 2 * easy]
         basis = Basis.along(values.reshape(len(values), -1), kept)
         regions = None
         if effort:

@@ -67,7 +67,7 @@ class Entry:
 
 MODELS: dict[str, Entry] = {
     "pod": Entry(
-        "pod:Pod", lambda size: (1.5 if size.low_cases else 0.3) * size.fields + 5e-8 * size.values, low_fidelity=True
+        "pod:Pod", lambda size: (2.5 if size.low_cases else 0.5) * size.fields + 7e-8 * size.values, low_fidelity=True
     ),
     "autoencoder": Entry("autoencoder.model:Autoencoder", lambda size: 12 + 0.02 * size.cases, least_cases=8),
     "pfcn": Entry("pfcn.model:Pfcn", lambda size: 12 + 2e-3 * size.nodes, least_cases=8, grid=True),

@@ -6,10 +6,11 @@ from threadpoolctl import threadpool_limits
 from flametwin.space import Array
 from flametwin.surrogates.blending import SEARCH_CASES
 from flametwin.surrogates.kernels import KERNELS, Scaling, features, squared_distances
-from flametwin.surrogates.priors import Form
+from flametwin.surrogates.priors import Form, sloped
 from flametwin.surrogates.process import Search, Solution
 
 FORM = Form("matern52", directions=2)
+FEW = 2  # cases for each parameter, below which a covariance as free as FORM fits them by chance
 MODES = 24
 
 
@@ -19,11 +20,13 @@ class Smoother:
     def __init__(self, conditions: Array, values: Array) -> None:
         conditions, values = conditions[-SEARCH_CASES:], np.asarray(values[-SEARCH_CASES:], float)
         self.scaling = Scaling.of(conditions, np.zeros(0, np.intp))
+        parameters = len(self.scaling.straight)
+        self.form = sloped(parameters, 0.15) if len(conditions) < FEW * parameters else FORM
         centred = values - values.mean(axis=0)
         with threadpool_limits(1):
             energy, axes = np.linalg.eigh(centred @ centred.T)
             modes = (axes * np.sqrt(energy.clip(min=0)))[:, -MODES:]
-            self.theta = Search(FORM, self.scaling(conditions), self.scaling.straight, modes).best.theta
+            self.theta = Search(self.form, self.scaling(conditions), self.scaling.straight, modes).best.theta
 
     def weights(self, known: Array, at: Array) -> Array:
         """(at, known), each row summing to one. Any linear law that the known cases obey, a blend of them obeys."""
@@ -37,7 +40,7 @@ class Smoother:
     def covariance(self, a: Array, b: Array) -> Array:
         """(a, b), before any case is known, and without the unknown constant level."""
         first, second = (features(self.theta, self.scaling(conditions)) for conditions in (a, b))
-        local = KERNELS[FORM.kernel](squared_distances(first.position, second.position))[0]
+        local = KERNELS[self.form.kernel](squared_distances(first.position, second.position))[0]
         return np.asarray(local * first.amplitude * second.amplitude.T + first.trend @ second.trend.T)
 
     def unknown(self, known: Array, at: Array) -> Array:
@@ -48,4 +51,4 @@ class Smoother:
         return np.asarray(self.covariance(at, at) - white.T @ white + np.outer(level, level) / (ones @ ones))
 
     def _solution(self, known: Array) -> Solution:
-        return Solution(FORM.kernel, self.theta, self.scaling(known))
+        return Solution(self.form.kernel, self.theta, self.scaling(known))
