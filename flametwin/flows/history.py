@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import httpx
 from prefect import runtime, tags
@@ -63,7 +63,7 @@ def run_name() -> str:
     return f"{Workspace(runtime.flow_run.parameters['folder']).settings.name}: {runtime.flow_run.flow_name}"
 
 
-def exclusive(study: Workspace, activity: Activity) -> AbstractContextManager[IO[str]]:
+def exclusive(study: Workspace, activity: Activity) -> AbstractContextManager[None]:
     """The study's lock for this flow run. A command is refused if it is taken, and a served run waits for it."""
     context = FlowRunContext.get()
     return study.doing(activity, wait=bool(context and context.flow_run and context.flow_run.deployment_id))
