@@ -1,12 +1,13 @@
 """A model's error, interval coverage and CPU time on small sets of snapshots.
 
-    python benchmarks/accuracy.py --public FOLDER            the public sets, beside the peers' scores
+    python benchmarks/accuracy.py --public FOLDER            the public sets and the combustors, beside the peers
     python benchmarks/accuracy.py --store S.zarr --train 32  a store of your own
     python benchmarks/accuracy.py --store 3D.zarr --train 12 --low 2D.zarr
     python benchmarks/accuracy.py --nodes 2600000            time and memory alone, on a made-up store
 
 For seeds 0 to 4, the cases are shuffled, the first n train, and all the rest test. The error is the
-geometric mean over the seeds, and the coverage the plain mean.
+geometric mean over the seeds, and the coverage the plain mean. The peers are installed and run once,
+which takes about 20 CPU minutes; their environment and answers are kept in the cache folder of data.py.
 """
 
 import argparse
@@ -20,24 +21,10 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 import zarr
+from race import race
 
-from flametwin.dataset import snapshots
 from flametwin.surrogates import fit
 from flametwin.surrogates.validation import score
-
-# Field, training cases, and the lowest error of EZyRB, SMT, scikit-learn and AutoEmulate on the same splits.
-PUBLIC = {
-    "ansys_fluent_static_rom": ("T", 20, 0.0665),
-    "h2_air_flamelets": ("T", 30, 0.00604),
-    "smithers_graetz": ("T", 40, 0.321),
-    "smithers_transonic_airfoil_wall": ("p", 40, 0.0725),
-}
-
-
-def public_set(path: Path, field: str) -> xr.Dataset:
-    with np.load(path) as arrays:
-        parameters = dict(zip(arrays["param_names"].tolist(), arrays["params"].T, strict=True))
-        return snapshots(parameters, arrays["coords"], {field: arrays[field]})
 
 
 def store(path: Path) -> xr.Dataset:
@@ -111,15 +98,7 @@ def main() -> None:
     if args.nodes:
         cost(args.nodes, args.model)
     if args.public:
-        gains = []
-        for name, (field, train, peer) in PUBLIC.items():
-            found = measure(public_set(args.public / f"{name}.npz", field), train, args.model, args.seeds)
-            gains.append(peer / found["errors"][field])
-            print(
-                f"{name:32} error {found['errors'][field]:.3g}  best peer {peer}  gain {gains[-1]:.2f}  "
-                f"coverage {found['coverage'][field]:.1%}  fit {found['seconds']:.2f} s"
-            )
-        print(f"geometric mean gain over the best peer of each set: {np.exp(np.log(gains).mean()):.2f}")
+        race(args.public, args.seeds)
     if args.store:
         data = store(args.store)
         for low in [None, *([store(args.low)] if args.low else [])]:

@@ -26,6 +26,7 @@ TARGETS = 12
 GAIN = 2e-3
 ROOM = 0.2  # of their usual freedom: what the groups' covariances have when cases are fewest
 WORK = 6e9  # processes × cases³: large sets get fewer processes, and the largest none
+LEAST_CASES = 8  # with fewer, left-out errors cannot tell the processes apart
 SHARPNESS = 6  # a process's weight falls with this power of its left-out error in the region,
 POOLING = 3  # and with this power of that in the whole field; both are halved when cases are fewest
 BELIEVED = 0.85  # of the logarithm of a gain on left-out cases, at most
@@ -47,7 +48,7 @@ def divide(blend: Blend, coefficients: Array, basis: Basis, weights: Array | Non
     """The regions, by which the columns of `basis.modes` are then sorted in place; None if there can be none."""
     cases, nodes = len(coefficients), len(basis.mean)
     affordable = int(WORK / cases**3)
-    if not coefficients.size or not affordable:
+    if not coefficients.size or not affordable or cases < LEAST_CASES:
         return None
     weights = np.ones(nodes) if weights is None else weights
     errors = blend.residuals @ coefficients
