@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 from scipy.stats import qmc
 
@@ -104,9 +105,14 @@ class Search:
             raise Infeasible(self._why_none(self._conditions(domain, near, best.genes), swept))
         rows = np.unique(best.costs, axis=0, return_index=True)[1]
         costs, points = best.costs[rows], self.points(self._conditions(domain, near, best.genes[rows]))
-        nearest = chosen = nearest_ideal(costs)
         limits = self.signs * [base.values[name] for name in goal.objectives]
-        better = np.flatnonzero((costs <= limits).all(axis=1) & (costs < limits).any(axis=1))
+        gaining = (costs <= limits).all(axis=1) & (costs < limits).any(axis=1)
+        kept = np.flatnonzero(gaining | self._informative(points))
+        if 0 < len(kept) < len(points):
+            notes.append(f"{len(points) - len(kept)} point(s) are left out, as the twin is only guessing there.")
+            costs, gaining, points = costs[kept], gaining[kept], [points[row] for row in kept]
+        nearest = chosen = nearest_ideal(costs)
+        better = np.flatnonzero(gaining)
         if goal.choose == "better" and len(better):
             chosen = int(better[nearest_ideal(costs[better])])
         elif not len(better):
@@ -128,6 +134,14 @@ class Search:
     def broken(self, known: Numbers) -> list[str]:
         """The constraints that one case's parameters and outputs break."""
         return [rule.text for rule in self.rules if not rule.holds(known)]
+
+    def _informative(self, points: list[Point]) -> NDArray[np.bool_]:
+        """Where no objective's interval is wider than the range of all solved cases. Far corners can fail this."""
+        if self.response.solved is None:
+            return np.ones(len(points), bool)
+        names = list(self.goal.objectives)
+        widths = np.array([[point.upper[name] - point.lower[name] for name in names] for point in points])
+        return np.asarray((widths <= np.ptp(values_in(self.response.solved, names), axis=0)).all(axis=1))
 
     def _conditions(self, domain: Domain, near: Near | None, genes: Array) -> Array:
         conditions = domain.conditions(genes)
@@ -161,7 +175,7 @@ class Search:
             places = [name for name, breach in self._breaches(closest, self.response(closest), False).items() if breach]
             return f"no condition{at} that meets the constraints is {' and '.join(places)}; solve more cases there"
         read = sorted({name for rule in broken for name in rule.holds.names})
-        others = " together with the other constraints" if len(broken) < len(self.rules) else ""
+        others = " while the other constraints hold" if len(broken) < len(self.rules) else ""
         return (
             f"no condition{at} meets {' and '.join(rule.text for rule in broken)}{others}: the closest that the data "
             f"cover has {', '.join(f'{name} = {known[name]:.5g}' for name in read)}; loosen it, or widen the ranges"

@@ -1,7 +1,7 @@
 """Numbers as functions of the conditions, at a cost that does not depend on the mesh.
 
 A scalar is the twin's own. A field statistic is taken once from each solved case, and then learnt as a number.
-That is quicker than reducing a predicted field, and spares a peak the smoothing of the field's model.
+That is far quicker than reducing a predicted field for each condition.
 """
 
 from collections.abc import Mapping, Sequence

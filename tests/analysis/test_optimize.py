@@ -112,6 +112,14 @@ def test_the_search_stays_where_the_data_are():
     assert abs(a - c) < 0.25  # over the whole box, the best is at a = 1 and c = 0
 
 
+def test_points_where_the_twin_only_guesses_are_left_off_the_front(twin, data):
+    base = {"a": 0.5, "b": 0.3, "c": 0.1}
+    vague = replace(twin, widths=twin.widths | {"soot": np.array(1e6)})
+    sure, guessed = (optimize(t, data, minimize=["soot", "nox"], base=base, **QUICK).fronts[0] for t in (twin, vague))
+    assert not sure.notes and "only guessing" in guessed.notes[0] and len(guessed.points) < len(sure.points) / 4
+    assert guessed.optimum.parameters == sure.optimum.parameters
+
+
 @pytest.mark.parametrize(
     ("goal", "message"),
     [
