@@ -77,15 +77,18 @@ class Campaign:
         }
         return [name for name in self.setups if name in waiting - proven]
 
-    def advance(self, case: Case) -> Case:
-        """Take the case through one attempt. It comes back pending if it is to have another."""
+    def advance(self, case: Case, tell: Callable[[str], None] | None = None) -> Case:
+        """Take the case through one attempt. It comes back pending if it is to have another.
+
+        `tell` hears the id that a scheduler gives its job.
+        """
         ledger, setup = self.study.ledger, self.setups[case.fidelity]
         while True:
             with self.slot(case := ledger.reload(case), self._starts_predicted(case), case.state == "running"):
-                case = self._start(ledger.reload(case))
+                case = self._start(ledger.reload(case), tell)
                 if case.state != "running":
                     return case
-                self.wait(ledger.attempt_folder(case))
+                self.wait(ledger.attempt_folder(case), tell)
                 attempt = judge(self.harvesters[case.fidelity], case)
                 if attempt.outcome == "passed":  # before the slot's next case looks for it
                     self.slots.stored[case.fidelity] += case.role == "train"
@@ -106,8 +109,8 @@ class Campaign:
         self._after(case)
         return case
 
-    def wait(self, folder: Path) -> None:
-        if not self.launchers.wait(folder, self.halt):
+    def wait(self, folder: Path, tell: Callable[[str], None] | None = None) -> None:
+        if not self.launchers.wait(folder, self.halt, tell):
             raise Halted
 
     def slot(self, case: Case, predicted: bool = False, taken: bool = False) -> AbstractContextManager[None]:
@@ -135,10 +138,10 @@ class Campaign:
         able = self.setups[case.fidelity].solver.takes_starts
         return wanted and able and Policy.of(self.study.folder, case.fidelity).mode != "cold"
 
-    def _start(self, case: Case) -> Case:
+    def _start(self, case: Case, tell: Callable[[str], None] | None) -> Case:
         ledger, setup = self.study.ledger, self.setups[case.fidelity]
         if case.state == "running":
-            self.wait(ledger.attempt_folder(case))
+            self.wait(ledger.attempt_folder(case), tell)
             if not was_started(ledger.attempt_folder(case)):
                 case = self._withdraw_attempt(case, "")  # its driver was stopped before the job was accepted
         if case.state != "pending":

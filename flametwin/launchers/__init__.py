@@ -35,10 +35,15 @@ class Launchers:
     def is_alive(self, folder: Path) -> bool:
         return self.of(folder).is_alive(folder)
 
-    def wait(self, folder: Path, halt: threading.Event | None = None) -> bool:
-        """Until the folder has no live job. False if `halt` was set first."""
+    def wait(
+        self, folder: Path, halt: threading.Event | None = None, tell: Callable[[str], None] | None = None
+    ) -> bool:
+        """Until the folder has no live job; False if `halt` was set first. `tell` hears its id in a queue."""
         launcher, since, halt = self.of(folder), time.monotonic(), halt or threading.Event()
         while launcher.is_alive(folder):
+            if tell and (id := launcher.queued_as(folder)):
+                tell(id)
+                tell = None
             if halt.wait(min(5, (0.2 if launcher.remote else 0.02) + (time.monotonic() - since) / 500)):
                 return False
         launcher.close(folder)

@@ -96,6 +96,9 @@ class Launcher(Protocol):
     def is_alive(self, folder: Path) -> bool:
         """Whether the folder's job is queued or running. When that cannot be told, it is."""
 
+    def queued_as(self, folder: Path) -> str | None:
+        """The job's id in the last listing of a scheduler's queue."""
+
     def close(self, folder: Path) -> None:
         """Done with a job that is no longer alive: nothing may start in its folder again."""
 

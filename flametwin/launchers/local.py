@@ -45,6 +45,9 @@ class LocalLauncher:
     def is_alive(self, folder: Path) -> bool:
         return is_locked(folder / "job.lock") and not (folder / EXIT).exists()
 
+    def queued_as(self, folder: Path) -> str | None:
+        return None
+
     def close(self, folder: Path) -> None:
         return None
 

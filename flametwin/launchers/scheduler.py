@@ -111,12 +111,15 @@ class Scheduler(ABC):
             late = time.monotonic() - self._missed.setdefault(folder, time.monotonic()) > 2 * self._poll_seconds
             return not (late or any(path.name == EXIT for path in folder.iterdir()))
 
+    def queued_as(self, folder: Path) -> str | None:
+        return self._entry(folder).id or None
+
     def close(self, folder: Path) -> None:
         with self._lock:
-            entry = (self._queue or {}).get(self._ticket(folder).get("job", ""))
+            entry = self._entry(folder)
             self._tickets.pop(folder)
             self._missed.pop(folder, None)
-        if entry and entry.ended:
+        if entry.ended:
             with (folder / LOG).open("a") as log:
                 print(f"{self.name} job {entry.id}: {entry.ended}", file=log)
         (folder / TICKET).unlink(missing_ok=True)
@@ -138,6 +141,10 @@ class Scheduler(ABC):
                 self._waiting.pop(folder, None)
                 with contextlib.suppress(FileExistsError):  # a job that is on its way finds the folder taken
                     (folder / CLAIM).symlink_to("cancelled")
+
+    def _entry(self, folder: Path) -> Entry:
+        with self._lock:
+            return (self._queue or {}).get(self._ticket(folder).get("job", ""), Entry(""))
 
     def _ticket(self, folder: Path) -> dict[str, Any]:
         """Empty if there is none. That in a copy of a study is for the original's job."""

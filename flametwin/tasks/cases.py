@@ -61,7 +61,7 @@ def solve_case(campaign: Campaign, case: Case) -> None:
         case.role,
         ", ".join(f"{name} = {value:.6g}" for name, value in case.parameters.items()),
     )
-    case = campaign.advance(case)
+    case = campaign.advance(case, lambda job: log.info("In the queue as job %s", job))
     if case.attempts and (last := case.attempts[-1]).outcome:
         folder = campaign.study.ledger.attempt_folder(case)
         logs = [folder / name for name in campaign.setups[case.fidelity].solver.solver_logs()]
