@@ -12,7 +12,7 @@ import numpy as np
 from flametwin.space import Array
 from flametwin.surrogates.basis import Basis
 from flametwin.surrogates.blending import Blend, one_thread
-from flametwin.surrogates.cases import Indices, blocks
+from flametwin.surrogates.cases import Indices, Values, blocks
 from flametwin.surrogates.kernels import Features, stacked
 from flametwin.surrogates.priors import UNWARPED, Form, sloped
 from flametwin.surrogates.process import Search, Solution
@@ -164,10 +164,10 @@ def _cluster(vectors: Array, importance: Array, count: int) -> Array:
         pulls[labels, np.arange(len(labels))] = importance * (centres[labels] * units.T).sum(axis=1)
         centres = pulls @ units.T
         centres /= np.linalg.norm(centres, axis=1, keepdims=True).clip(1e-300)
-    return centres
+    return np.asarray(centres)
 
 
-def _nearest(centres: Array, vectors: Array) -> Indices:
+def _nearest(centres: Values, vectors: Values) -> Indices:
     return np.asarray(np.abs(vectors.T @ centres.T).argmax(axis=1))
 
 
@@ -189,6 +189,6 @@ def _squares(errors: Array, grams: Array) -> Array:
 
 def _leading(coefficients: Array, gram: Array) -> Array:
     """(case, target): the leading POD coefficients of the nodes whose modes have this `gram`."""
-    root = np.linalg.qr(coefficients, mode="r")
+    root = np.linalg.qr(coefficients).R
     energy, axes = np.linalg.eigh(root @ gram @ root.T)
     return np.asarray(coefficients @ np.linalg.solve(root, (axes * np.sqrt(energy.clip(0)))[:, -TARGETS:]))

@@ -12,7 +12,7 @@ from flametwin.surrogates.archive import revive
 from flametwin.surrogates.cases import Cases
 from flametwin.surrogates.guide import Guide, Link
 from flametwin.surrogates.model import Estimate, HeldOut, Query, Training
-from flametwin.surrogates.reduced import Reduced
+from flametwin.surrogates.reduced import FULL_EFFORT, Reduced
 
 BASIS_BYTES = 1.6e9  # all fields' modes together, so that the largest meshes train under 4 GB
 
@@ -56,7 +56,7 @@ class Pod:
             return min(options.modes, _room(training, name))
 
         def effort(name: str) -> int:
-            return 3 if name == cases.fields[0] else 1
+            return FULL_EFFORT if name == cases.fields[0] else 1
 
         def report(label: str) -> None:
             training.progress(next(steps), len(low_names) + len(names), f"pod: {label}")

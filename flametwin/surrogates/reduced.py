@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from flametwin.surrogates.blending import Blend
 
 DROPPED = 0.1  # of an easy case's left-out error: modes that add up to less would only slow predictions
+FULL_EFFORT = 3
 BATCH = 256  # conditions whose coefficients for every region are held at a time
 
 

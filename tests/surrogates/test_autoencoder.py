@@ -78,7 +78,8 @@ def test_the_solved_layers_error_is_that_of_really_leaving_each_case_out(monkeyp
     assert fast.solve(hidden, latents, predicted, targets)[1] == pytest.approx(np.linalg.norm(found - targets))
 
 
-def test_the_sweep_comes_near_pod_for_each_field_asked():
+def test_the_sweep_comes_near_pod_without_regions_for_each_field_asked(monkeypatch):
+    monkeypatch.setattr("flametwin.surrogates.dividing.WORK", 0)
     twin = fit(DATA, "autoencoder", fields=["O2", "T"], epochs=15)
     assert list(twin.model.latent) == ["T", "O2"] and not twin.rest.outputs
     found, reference = (score(each, TEST)["fields"] for each in (twin, fit(DATA, "pod")))

@@ -98,7 +98,8 @@ def test_the_plain_cnn_has_no_encoders():
     assert not any("encoder" in name for name in weights)
 
 
-def test_fronts_that_move_are_followed_better_than_by_pod():
+def test_fronts_that_move_are_followed_better_than_by_pod_without_regions(monkeypatch):
+    monkeypatch.setattr("flametwin.surrogates.dividing.WORK", 0)
     data = inlets(26, tests=10)
     twin = fit(data, "pfcn", epochs=10)
     found, reference = (score(each, with_role(data, "test"))["error"] for each in (twin, fit(data, "pod")))

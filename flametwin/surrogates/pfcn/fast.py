@@ -20,7 +20,7 @@ from flametwin.surrogates.pfcn.learner import Learner, Trained, coordinates
 from flametwin.surrogates.pfcn.network import Layout
 from flametwin.surrogates.pfcn.options import PfcnOptions
 from flametwin.surrogates.pfcn.shift import Shift
-from flametwin.surrogates.reduced import Reduced
+from flametwin.surrogates.reduced import FULL_EFFORT, Reduced
 
 PARAMETER_WIDTHS = (32, 32)
 COORDINATE_WIDTHS = (16, 16)
@@ -44,7 +44,7 @@ def train(training: Training, field: str, kept: Indices, held: Indices, options:
     cases, epochs, rows = training.cases, options.epochs or EPOCHS, np.arange(len(training.cases))
     conditions, values = cases.conditions, cases.values(field)
     learner = _start(cases, field, kept, options.plain, training.seed)
-    direct = Reduced.fit(conditions, values, cases.weights, SOLVED_MODES)
+    direct = Reduced.fit(conditions, values, cases.weights, SOLVED_MODES, FULL_EFFORT)
     baseline = direct.left_out().mean - values
 
     def run(stage: Stage, **more: Any) -> None:
@@ -53,7 +53,9 @@ def train(training: Training, field: str, kept: Indices, held: Indices, options:
     def solve(network: Trained) -> tuple[Reduced, Values]:
         """The layer that makes up what the network lacks, and each case's error when it is left out of that."""
         lack = values - network(conditions)
-        rest = Reduced.fit(conditions, network.carry(conditions, lack, back=True), cases.weights, SOLVED_MODES)
+        rest = Reduced.fit(
+            conditions, network.carry(conditions, lack, back=True), cases.weights, SOLVED_MODES, FULL_EFFORT
+        )
         return rest, network.carry(conditions, rest.left_out().mean) - lack
 
     def product(a: Values, b: Values) -> float:
