@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 DATA := $(or $(XDG_DATA_HOME),$(HOME)/.local/share)/flametwin
 OPENFOAM := $(or $(FLAMETWIN_OPENFOAM),$(DATA)/openfoam)
 
-.PHONY: demo install test lint openfoam pyfluent
+.PHONY: demo install test lint bench openfoam pyfluent
 
 demo: install
 	$(BIN)/flametwin demo
@@ -24,6 +24,10 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Hours. ARGS="--dry-run" lists the runs, and ARGS="readers sensors" takes only those scripts.
+bench: install
+	$(BIN)/python benchmarks/everything.py $(ARGS)
 
 openfoam:
 	@if [ -x "$(OPENFOAM)/bin/blockMesh" ]; then echo "OpenFOAM is in $(OPENFOAM)"; \
