@@ -15,7 +15,8 @@ class Interrupted(FlametwinError):
 def suggest(name: str, known: Iterable[str]) -> str:
     """The remedy for an unknown name: the nearest known one, or else the list."""
     folded = {item.casefold(): item for item in known}
-    if nearest := difflib.get_close_matches(name.casefold(), folded, n=1):
+    endings = [item for item in folded if item.endswith(f"_{name.casefold()}")]
+    if nearest := difflib.get_close_matches(name.casefold(), folded, n=1) or (endings if len(endings) == 1 else []):
         return f"did you mean {folded[nearest[0]]!r}?"
     names = list(folded.values())
     if not names:

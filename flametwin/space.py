@@ -82,7 +82,7 @@ class Space:
             raise FlametwinError(
                 f"{_row(row, values)}{self.names[i]} = {values[row, i]:g} is outside the range "
                 f"{self.lower[i]:g} to {self.upper[i]:g} {self.units[i]}".rstrip()
-                + "; stay inside it, or ask to extrapolate"
+                + "; stay inside it, or use --extrapolate"
             )
         for rule, broken in self._broken(values).items():
             if broken.any():
@@ -92,7 +92,7 @@ class Space:
             nearest = zip(self.names, self.region.nearest(values[far.argmax()]), strict=True)
             raise FlametwinError(
                 f"{_row(int(far.argmax()), values)}the values are in range, but far from any operation in the plant's "
-                f"log; stay near it, as at {' '.join(f'{n}={v:.4g}' for n, v in nearest)}, or ask to extrapolate"
+                f"log; stay near it, as at {' '.join(f'{n}={v:.4g}' for n, v in nearest)}, or use --extrapolate"
             )
 
     def outside(self, values: Array) -> NDArray[np.bool_]:

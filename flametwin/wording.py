@@ -21,3 +21,19 @@ def error_summary(field: str, scores: Mapping[str, Any]) -> str:
     """An error never stands alone: the mean field's is beside it, in the field's unit."""
     rms, mean = (f"{number(scores[key])} {scores['unit']}".rstrip() for key in ("rms", "mean_rms"))
     return f"test error in {field} {number(scores['error'])} ({rms} RMS, against {mean} for the mean field)"
+
+
+def doubts(summary: Mapping[str, Any], scores: Mapping[str, Any] | None) -> list[str]:
+    """What a twin's headline error does not tell, from its `summary` and its `scores` on the test cases."""
+    outputs = {**scores["fields"], **scores["scalars"]} if scores else {}
+    found = {
+        "The other cases cannot predict case {}. Check for a wrong unit, file or parameter value; "
+        "`flametwin cases DIR exclude ID` takes a case out.": summary.get("outliers"),
+        "On the test cases the twin is no better than the mean in {}.": [
+            name for name, score in outputs.items() if score["error"] >= 1
+        ],
+        "Under half of the test values of {} lie in their 90 % intervals; trust those once there are more cases.": [
+            name for name, score in outputs.items() if score["coverage"] < 0.5
+        ],
+    }
+    return [text.format(", ".join(names)) for text, names in found.items() if names]

@@ -20,6 +20,7 @@ from flametwin.surrogates.model import Query
 
 SAMPLES, LEAST_SAMPLES, MOST_SAMPLES = 2048, 256, 2**17
 EXPLAINED = 0.9
+DESIGNS = ("sobol", "lhs", "adaptive")  # a few of their cases can line up, though the inputs are independent
 STEPS = 25
 MAP_CASES = 512
 FOREST = {"n_estimators": 161, "max_depth": 37, "min_samples_leaf": 2}  # the coke-oven paper's
@@ -123,7 +124,8 @@ def analyse(response: Response, space: Space, field: str | None, samples: int, s
     require_options(twin.fields, field, samples, seed)
     if solved is not None and "origin" in solved:  # they crowd around an optimum, and say nothing of the design
         solved = solved.isel(case=np.flatnonzero(solved["origin"].values != "optimize"))
-    inputs = Inputs.of(space, None if solved is None else solved["parameters"].values)
+    designed = solved is not None and "origin" in solved and np.isin(solved["origin"].values, DESIGNS).mean() >= 0.5
+    inputs = Inputs.of(space, None if solved is None or designed else solved["parameters"].values)
     samples = 1 << (samples - 1).bit_length()
     if inputs.why_tied:
         conditions = inputs.draw(8 * samples, seed)
@@ -190,7 +192,7 @@ def field_map(twin: Twin, inputs: Inputs, field: str, seed: int) -> xr.Dataset:
     terms = polynomial.terms.astype(np.float32)
     moments, sums = np.zeros((terms.shape[1], level.size), np.float32), np.zeros((2, level.size))
     for rows in batches(len(conditions), level.size // 4 + 1):
-        values = (twin.bands(Query([field], conditions[rows]))[field].mean - level).astype(np.float32)
+        values = (twin.estimates(Query([field], conditions[rows]))[field].mean - level).astype(np.float32, copy=False)
         moments += terms[rows].T @ values
         sums += values.sum(axis=0, dtype=float), np.einsum("cn,cn->n", values, values, dtype=float)
     squares = np.maximum(sums[1] - sums[0] ** 2 / len(conditions), 0)

@@ -48,8 +48,8 @@ class Campaign:
 
     @property
     def width(self) -> int:
-        """How many cases to have in hand: those that can run, and one that is ready to."""
-        return max(map(self.slots.most, self.setups)) + 1
+        """How many cases to have in hand: those that run or can, and one that is ready to."""
+        return max(len(self.slots.adopting), *map(self.slots.most, self.setups)) + 1
 
     def due(self) -> list[Case]:
         """The cases to work on: running ones first, then by fidelity."""
@@ -85,10 +85,14 @@ class Campaign:
         ledger, setup = self.study.ledger, self.setups[case.fidelity]
         while True:
             with self.slot(case := ledger.reload(case), self._starts_predicted(case), case.state == "running"):
-                case = self._start(ledger.reload(case), tell)
+                if submitted := case.state != "running":
+                    case = self._start(ledger.reload(case))
                 if case.state != "running":
                     return case
                 self.wait(ledger.attempt_folder(case), tell)
+                if not (submitted or was_started(ledger.attempt_folder(case))):
+                    self._withdraw_attempt(case, "")  # its driver was stopped before the job was accepted
+                    continue
                 attempt = judge(self.harvesters[case.fidelity], case)
                 if attempt.outcome == "passed":  # before the slot's next case looks for it
                     self.slots.stored[case.fidelity] += case.role == "train"
@@ -138,12 +142,8 @@ class Campaign:
         able = self.setups[case.fidelity].solver.takes_starts
         return wanted and able and Policy.of(self.study.folder, case.fidelity).mode != "cold"
 
-    def _start(self, case: Case, tell: Callable[[str], None] | None) -> Case:
+    def _start(self, case: Case) -> Case:
         ledger, setup = self.study.ledger, self.setups[case.fidelity]
-        if case.state == "running":
-            self.wait(ledger.attempt_folder(case), tell)
-            if not was_started(ledger.attempt_folder(case)):
-                case = self._withdraw_attempt(case, "")  # its driver was stopped before the job was accepted
         if case.state != "pending":
             return case
         if self.allowance <= 0:

@@ -69,6 +69,9 @@ def match(pattern: str, text: str) -> dict[str, float]:
 
 
 def _is_pattern(source: str) -> bool:
+    if Path(source).is_dir():
+        example = Path(source) / "run_{speed}.csv"
+        raise FlametwinError(f"{source} is a folder; give a table of its files, or a pattern such as '{example}'")
     return bool(_PLACE.search(source)) and not Path(source).exists()
 
 

@@ -30,6 +30,7 @@ class Slots:
 
     def __init__(self, settings: Settings, cores: int, halt: threading.Event) -> None:
         self.stored: Counter[str] = Counter()  # training cases, by fidelity
+        self.adopting: set[tuple[str, str]] = set()  # fidelity and id of running jobs that have yet to take their slot
         self._settings, self._cores, self._halt = settings, cores, halt
         self._jobs = min(filter(None, (settings.launcher.max_jobs, settings.launcher.licences)))
         self._running: list[Turn] = []
@@ -51,6 +52,7 @@ class Slots:
             while not (taken or self._halt.is_set() or self._may_go(turn)):
                 self._changed.wait(1)
             self._waiting.remove(turn)
+            self.adopting.discard((turn.fidelity, turn.id))
             self._changed.notify_all()
             if self._halt.is_set():
                 raise Halted
@@ -64,7 +66,7 @@ class Slots:
 
     def _may_go(self, turn: Turn) -> bool:
         """A cold job may pass those that wait for their wave, or for their twin at a cheaper fidelity."""
-        if turn != min(other for other in self._waiting if other.predicted == turn.predicted):
+        if self.adopting or turn != min(other for other in self._waiting if other.predicted == turn.predicted):
             return False
         specs = self._settings.fidelities
         cores = sum(specs[other.fidelity].cores for other in (*self._running, turn))

@@ -30,6 +30,7 @@ def status(study: Workspace) -> dict[str, Any]:
                 "name": model.name,
                 "version": model.version,
                 "cases": model.cases,
+                "trained_on": sum(map(len, model.trained_on.values())),
                 "current": current is not None and (model.name, model.version) == (current.name, current.version),
                 "error": model.error,
                 **(model.primary_scores or {}),

@@ -43,6 +43,9 @@ def cases(
     if action in _DONE:
         done = getattr(study, action)(*ids, fidelity=fidelity, **({"stale": True} if stale else {}))
         print(f"{len(done)} case(s) {_DONE[action]}." if done else f"There is no case to {action}.")
+        states = [case.state for case in study.cases(*ids, fidelity=fidelity)] if action == "cancel" else []
+        if left := states.count("running"):
+            print(f"{left} had finished solving, and the next campaign stores them.")
     elif as_json:
         print(json.dumps([asdict(case) for case in study.cases(*ids, fidelity=fidelity)], indent=2))
     else:

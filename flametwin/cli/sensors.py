@@ -27,7 +27,7 @@ def sensors(
         return "none" if value is None else f"{number(value)} {unit}".rstrip()
 
     print_table(
-        ["sensor", "", *"xyz"[: len(rows[0]["position"])], "reads", f"error in {name} so far", "fault flagged"],
+        ["sensor", "", *"xyz"[: len(rows[0]["position"])], "reads", f"error in {name} so far", "smallest fault seen"],
         (
             [
                 *(row["name"], "installed" if row["installed"] else "placed"),

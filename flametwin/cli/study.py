@@ -9,7 +9,7 @@ import typer
 
 from flametwin.cli.common import MOCK, AsJson, Fidelity, Folder, detachable, open_study, print_cases, print_table
 from flametwin.errors import FlametwinError
-from flametwin.wording import duration, error_summary, number
+from flametwin.wording import doubts, duration, error_summary, number
 
 if TYPE_CHECKING:
     from flametwin.api import Study
@@ -156,9 +156,13 @@ def status(folder: Folder, as_json: AsJson = False) -> None:
 
 
 def _train(study: "Study", model: str | None, launcher: str | None) -> None:
+    from flametwin.storage.models import Registry
+
     version = study.train(model, launcher=launcher)
     state = study.status()
     print(_describe(next(m for m in state["models"] if (m["name"], m["version"]) == (version.name, version.version))))
+    for line in doubts(Registry(study.folder).load(version).summary, version.scores):
+        print(line)
     if not version.promoted:
         print(f"It was not made current, as {version.verdict}.")
     print(f"Report{' (mock data)' if state['mock'] else ''}: {study.folder / 'report.html'}")
@@ -167,7 +171,7 @@ def _train(study: "Study", model: str | None, launcher: str | None) -> None:
 def _describe(model: dict[str, Any]) -> str:
     title = f"Model {model['name']} version {model['version']}{' (current)' if model['current'] else ''}"
     score = "no test cases" if model["error"] is None else error_summary(model["field"], model)
-    return f"{title}, from {model['cases']} cases: {score}"
+    return f"{title}, trained on {model['trained_on']} of {model['cases']} cases: {score}"
 
 
 def _print_cases(state: dict[str, Any]) -> None:

@@ -119,7 +119,9 @@ def _print_one(prediction: "xr.Dataset", fields: list[str], scalars: list[str]) 
     for name in (*fields, *scalars):
         peak = case.isel(node=int(case[name].argmax("node"))) if name in fields else case
         where = f"at ({', '.join(f'{x:.3g}' for x in peak['points'].values.round(6) + 0.0)})" if name in fields else ""
-        value, lower, upper = (f"{float(peak[name + end]):.5g}" for end in ("", "_lower", "_upper"))
+        band = [float(peak[name + end]) for end in ("", "_lower", "_upper")]
+        digits = 7 if band[2] - band[1] < 1e-3 * abs(band[0]) else 5  # an absolute pressure varies in its last places
+        value, lower, upper = (f"{number:.{digits}g}" for number in band)
         label = f"peak {name}" if name in fields else name
         rows.append([label, value, f"{lower} to {upper}", case[name].attrs["units"], where])
     print_table(["", "value", "90 % interval", "unit", ""], rows)

@@ -72,6 +72,7 @@ def solve(campaign: Campaign, label: str = "Solving") -> None:
 
 def _solve_cases(campaign: Campaign, due: list[Case], label: str) -> None:
     ids = {(case.fidelity, case.id) for case in due}
+    campaign.slots.adopting = {(case.fidelity, case.id) for case in due if case.state == "running"}
     others = (case for name in campaign.setups for case in campaign.study.ledger.cases(name))
     ended = Counter(case.state == "stored" for case in others if (case.fidelity, case.id) not in ids)
     total, in_ui = ended.total() + len(due), artifacts.Progress(campaign.study)

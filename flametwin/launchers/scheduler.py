@@ -176,7 +176,7 @@ class Scheduler(ABC):
         finally:
             self._polled = time.monotonic()
         if self._trouble and self._trouble != before:
-            print(f"Waiting for {self.name}: {self._trouble}", file=sys.stderr)
+            print(f"{self._trouble}. Jobs count as queued until {self.name} says otherwise.", file=sys.stderr)
 
     def _list(self) -> bool:
         """A listing that fails says nothing of any job."""

@@ -39,7 +39,7 @@ def write_report(study: Workspace) -> tuple[Path, dict[str, str]]:
             view |= _tested(study, version, twin)
     if rounds := [item for item in read_rounds(study.folder) if item.validation_error is not None]:
         view["pictures"]["error against solver time"] = figures.address(figures.learning_curve(rounds), study.mock)
-    if study.settings.plant:
+    if study.settings.plant and study.settings.plant.logs:
         from flametwin.report.plant_section import plant_section
 
         view["plant"] = plant_section(study, cases, view["pictures"])
@@ -51,6 +51,7 @@ def write_report(study: Workspace) -> tuple[Path, dict[str, str]]:
         status=status(study),
         version=version,
         twin=twin,
+        doubts=wording.doubts(twin.summary, view["scores"]) if twin else [],
         policies={name: Policy.of(study.folder, name) for name in study.fidelities()},
         cases=case_table(study, cases),
         accepted=[case for case in cases if case.accepted and case.state == "stored"],

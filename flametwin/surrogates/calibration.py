@@ -33,6 +33,12 @@ class Calibration:
     def error(self) -> float:
         return relative_error(self.squared_errors, self.squared_spreads)
 
+    @property
+    def outliers(self) -> Indices:
+        """The rows that were missed by three times the usual error, and by more than cases usually differ."""
+        limit = max(3**2 * np.median(self.squared_errors), 1.5**2 * np.median(self.squared_spreads))
+        return self.rows[self.squared_errors > limit] if len(self.rows) >= 6 else self.rows[:0]
+
 
 def relative_error(squared_errors: Any, squared_spreads: Any) -> float:
     """The error against the mean's, pooled over cases. Where the mean is exact, 0 if as good and else 1."""

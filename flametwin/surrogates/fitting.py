@@ -82,6 +82,7 @@ def fit(
         "primary": primary,
         "error": errors.get(primary, 0.0),
         "errors": {name: errors.get(name, 0.0) for name in quantities},
+        "outliers": [cases.ids[row] for row in best.calibrations[primary].outliers] if primary in errors else [],
         "by_pod": best.rest.outputs,
         "leaderboard": rows,
     }

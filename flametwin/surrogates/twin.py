@@ -211,6 +211,15 @@ class Twin:
             bands[name] = _band(quantity, mean, half)
         return bands
 
+    def peaks(self, name: str, conditions: Array) -> Band:
+        """(case,): a field's highest value in the fluid, with the interval at that node alone."""
+        found = self.estimates(Query([name], conditions))[name]
+        if "mask" in (*self.geometry.fixed, *self.geometry.moving):
+            found.mean[~self.geometry.at(conditions, len(conditions))["mask"]] = -np.inf
+        nodes = found.mean.argmax(axis=1)
+        mean, width = found.mean[np.arange(len(nodes)), nodes], self.widths[name][nodes]
+        return _band(self.quantities[name], mean, scale_of(found).astype(width.dtype) * width)
+
     def save(self, folder: str | PathLike[str]) -> None:
         """Write to a new or empty folder, or over an earlier twin."""
         state = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -225,7 +234,7 @@ class Twin:
         if verdict.unfamiliar.any() and not extrapolate:
             raise FlametwinError(
                 f"row {verdict.unfamiliar.argmax() + 1}: the readings are like none of the training cases; check "
-                "their unit and order, allow for more noise, or ask to extrapolate"
+                "their unit and order, allow for more noise, or use --extrapolate"
             )
         bands = {
             name: _band(self.quantities[name], self.quantities[name].bound(m), h) for name, (m, h) in outputs.items()

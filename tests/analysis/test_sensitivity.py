@@ -132,3 +132,11 @@ def test_the_command_writes_tables_maps_and_a_section(solved, tmp_path):
         assert 0 < maps["share_coal_feed"].max() <= 1
     page = (solved.folder / "report.html").read_text()
     assert "What governs T" in page and "no longer current" not in page
+
+
+@pytest.mark.parametrize(("origin", "index"), [("sobol", "total"), ("adaptive", "total"), ("import", "shapley")])
+def test_a_designs_chance_correlation_is_not_taken_for_the_inputs(origin, index):
+    conditions = sobol(UNIT, 0, 12)
+    conditions[:, 2] = 0.95 * conditions[:, 0] + 0.05 * conditions[:, 2]
+    data = cases(conditions).assign(origin=("case", [origin] * 12))
+    assert sensitivity(flametwin.fit(data, "pod", space=UNIT), data, samples=256).ranked_by == index

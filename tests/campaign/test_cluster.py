@@ -13,8 +13,10 @@ from support import command, edit, require_openfoam, wait_for
 
 import flametwin
 from flametwin.campaign import harvest
+from flametwin.campaign.driver import Campaign
 from flametwin.campaign.slots import Slots, Turn
 from flametwin.launchers import jobs
+from flametwin.launchers.scheduler import Scheduler
 from flametwin.solvers import make_solver
 from flametwin.storage import hosts
 
@@ -55,6 +57,25 @@ def test_jobs_outlive_their_driver_and_another_launcher_picks_them_up(mock, slur
     (mock.folder / "study.toml").write_text(text)
     assert mock.generate(4, launcher="local")["cases"]["stored"] == 4
     assert sorted(case.attempts[-1].launcher for case in mock.cases()) == ["local", "local", "slurm", "slurm"]
+
+
+def test_cases_that_a_refused_submission_left_behind_wait_for_their_turn(mock, pbs, monkeypatch):
+    edit(mock, {"launcher": {"kind": "pbs", "poll_seconds": 0.2, "max_jobs": 3}})
+    monkeypatch.setattr(Campaign, "untried", lambda *_: [])
+    call, arrays = Scheduler._call, []
+
+    def refusing(self, command, script=""):
+        arrays.append("-J" in command)
+        refused = command[0] == "qsub" and self._largest_array == 3
+        return ("", "qsub: Unknown queue") if refused else call(self, command, script)
+
+    monkeypatch.setattr(Scheduler, "_call", refusing)
+    with pytest.raises(flametwin.FlametwinError, match="Unknown queue"):
+        mock.generate(2)
+    edit(mock, {"launcher.max_jobs": 1})
+    arrays.clear()
+    state = mock.generate(2)
+    assert state["cases"]["stored"] == state["solver"]["starts"] == 2 and not any(arrays)
 
 
 def test_training_runs_as_a_job(solved, slurm):

@@ -230,3 +230,10 @@ def test_a_saved_twin_predicts_without_heavy_libraries(twin, tmp_path):
     )
     done = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True, check=True)
     assert done.stdout.strip() == "set()"
+
+
+def test_a_case_in_another_unit_is_named(twin):
+    assert twin.summary["outliers"] == []
+    spoilt, id = DATA.copy(deep=True), twin.summary["cases"][5]
+    spoilt["T"].loc[id] -= 1000
+    assert id in fit(spoilt, "pod").summary["outliers"]

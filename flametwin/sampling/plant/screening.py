@@ -158,6 +158,8 @@ def _with_windows(screening: Screening) -> Screening:
 
 def log_files(plant: Plant, folder: Path) -> list[Path]:
     """The files that `plant.logs` names, without the lock files that spreadsheets leave."""
+    if not plant.logs:
+        raise FlametwinError('study.toml: plant.logs names no log; add it, as in logs = ["logs/*.csv"]')
     files: list[Path] = []
     for pattern in plant.logs:
         exact = glob.escape(pattern) if (folder / pattern).is_file() else pattern

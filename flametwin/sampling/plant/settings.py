@@ -73,7 +73,7 @@ class Signal(Section):
 class Plant(Section):
     """A plant's logs, from which the sampling method `dcs` takes its conditions."""
 
-    logs: list[str] = Field(min_length=1, description="Files or patterns, relative to the study.")
+    logs: list[str] = Field([], description="Files or patterns, relative to the study; a replay needs none.")
     date_order: DateOrder | None = Field(None, description="Needed only where the dates cannot settle it.")
     time_zone: Zone | None = Field(None, description="Of times without an offset, such as `Europe/Berlin`.")
     decimal: Literal[".", ","] | None = Field(None, description="Needed only if all numbers are like 1,234.")
