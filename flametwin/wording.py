@@ -6,7 +6,7 @@ from typing import Any
 
 def duration(core_seconds: float) -> str:
     if core_seconds < 120:
-        return f"{core_seconds:.0f} core-seconds"
+        return f"{core_seconds:.{1 if 0 < core_seconds < 10 else 0}f} core-seconds"
     return f"{core_seconds / 60:.0f} core-minutes" if core_seconds < 7200 else f"{core_seconds / 3600:.1f} core-hours"
 
 

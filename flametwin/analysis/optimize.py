@@ -44,10 +44,14 @@ def optimize(twin: Twin, data: Data = None, *, base: Mapping[str, float] | None 
 
 @dataclass(frozen=True)
 class Near:
-    """A trust region: within `radius`, in shares of the ranges, of one of the `centres` (case, parameter)."""
+    """A trust region: within `radius`, in shares of the ranges, of one of the `centres` (case, parameter).
+
+    `slack` (output,) widens the intervals over which constraints must hold.
+    """
 
     centres: Array
     radius: float
+    slack: Array | float = 0.0
 
     def pull(self, space: Space, conditions: Array) -> Array:
         """Toward the nearest centre, along a straight line, which keeps bounds and shares."""
@@ -90,7 +94,7 @@ class Search:
         start = qmc.LatinHypercube(domain.width, rng=goal.seed).random(goal.population)
         seeds = np.array([list(base.parameters.values())])
         if near:
-            near = Near(domain.balanced(near.centres), near.radius)  # moved to the held values
+            near = replace(near, centres=domain.balanced(near.centres))  # moved to the held values
             seeds = near.centres[-(goal.population // 2) :]
         elif self.region:  # correlated data fill too little of the ranges to be found by chance
             seeds = np.vstack([seeds, np.array(self.region.points)[-(goal.population // 4) :]])
@@ -150,6 +154,8 @@ class Search:
     def _evaluate(self, domain: Domain, near: Near | None, cautious: bool, genes: Array) -> Population:
         conditions = self._conditions(domain, near, genes)
         bands = self.response(conditions)
+        if near:
+            bands = bands._replace(lower=bands.lower - near.slack, upper=bands.upper + near.slack)
         violation = sum(self._breaches(conditions, bands, cautious).values(), np.zeros(len(genes)))
         return Population(genes, bands.mean[:, : len(self.signs)] * self.signs, violation)
 

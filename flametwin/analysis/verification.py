@@ -63,7 +63,9 @@ class Evidence:
             return f"Not verified: the base case, {self.base.case}, is {self.base.state}, so no gain can be measured."
         if not (best := self.best):
             tried = sum(trial.solved is not None for trial in self.trials)
-            return f"Not verified: none of the {tried} solved point(s) beat the base case inside the constraints."
+            broken = sorted({rule for trial in self.trials if self.beats_base(trial.solved) for rule in trial.broken})
+            why = f"without breaking {' or '.join(broken)}" if broken else "inside the constraints"
+            return f"Not verified: none of the {tried} solved point(s) beat the base case {why}."
         outcome = "Verified: the solver confirms the gain"
         if not self.beats_base(best.solved):
             outcome = "A trade-off: the solver confirms these values, which do not beat the base case on every count"
@@ -83,14 +85,21 @@ def next_point(search: Search, swept: Numbers, evidence: Evidence) -> Point | No
         shrink = np.clip(AIM * evidence.tolerance / max(solved[-1].miss(evidence.objectives), 1e-12), 0.1, 1)
         radius = max(LEAST_RADIUS, float(shrink * solved[-1].step))
         lent = _training_cases(search, swept, radius if len(solved) > 1 else np.inf)
-        near = Near(np.vstack([lent, centres]), radius)
+        last, names = solved[-1], search.response.names
+        missed = [abs(last.predicted.values[name] - (last.solved or {})[name]) for name in names]
+        near = Near(np.vstack([lent, centres]), radius, np.array(missed) if last.broken else 0.0)
     try:
         front = search.front(swept, near)
     except Infeasible:
         front = search.front(swept)
     point = front.points[front.chosen]
-    tried = _conditions([trial for trial in (evidence.base, *evidence.trials) if trial])
-    return point if distance(search, point, tried) >= SAME else None
+    return None if was_tried(search, point, evidence) else point
+
+
+def was_tried(search: Search, point: Point, evidence: Evidence) -> bool:
+    """An optimum often lies on a constraint, and a hair's breadth from a trial that broke it."""
+    trials = filter(None, (evidence.base, *evidence.trials))
+    return any(distance(search, point, _conditions([t])) < (SAME / 100 if t.broken else SAME) for t in trials)
 
 
 def _training_cases(search: Search, swept: Numbers, reach: float) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from flametwin.analysis.fronts import Numbers, Optimization, Point, Trial
 from flametwin.analysis.optimize import Search
 from flametwin.analysis.response import values_in
-from flametwin.analysis.verification import Evidence, distance, next_point
+from flametwin.analysis.verification import Evidence, distance, next_point, was_tried
 from flametwin.campaign import plan, questions
 from flametwin.campaign.driver import Campaign
 from flametwin.errors import FlametwinError
@@ -101,8 +101,10 @@ class Inquiry:
         for front, (_, record) in zip(found.fronts, self.fronts, strict=True):
             evidence = self._evidence(record)
             evidence.judge(front)
-            if record.base and not evidence.settled and (limit := self._limit(record)):
-                front.verdict += f" It stopped, as {limit}."
+            if record.base and not evidence.settled:
+                at_rest = was_tried(self.search, front.points[front.chosen], evidence)
+                if why := self._limit(record) or (at_rest and "the search comes back to a point that was tried"):
+                    front.verdict += f" It stopped, as {why}."
         return found
 
     def queue(self) -> list[Case]:

@@ -71,7 +71,10 @@ def _show(study: "Study", case: "Case") -> None:
             f"{attempt.start} start, {'safer' if attempt.safer else 'usual'} settings, revision {attempt.revision}"
         )
         cost = f"{attempt.iterations} iterations, {attempt.core_seconds:.1f} core-seconds"
-        print(f"  Attempt {attempt.number} ({settings}): {attempt.outcome or 'not yet judged'}, {cost}")
+        cost += f" and {attempt.start_seconds:.1f} for predicted starts" if attempt.start_seconds else ""
+        live = case.state == "running" and attempt is case.attempts[-1]
+        outcome = attempt.outcome or ("not yet judged" if live else "stopped by the user")
+        print(f"  Attempt {attempt.number} ({settings}): {outcome}, {cost}")
         print(f"    {study.attempt_folder(case, attempt.number)}")
         for name, (verdict, detail) in attempt.checks.items():
             print(f"    {name}: {verdict}; {detail}")

@@ -80,6 +80,17 @@ def test_after_a_miss_the_search_may_start_from_any_training_case(hopeful):
     assert all(point.values[name] < 0.85 * base.values[name] for name in GOAL.outputs)
 
 
+def test_a_trial_that_just_breaks_a_constraint_is_followed_by_one_further_inside(hopeful):
+    goal = Goal(minimize=["co"], constraints=["no <= 1.2"], population=40, generations=45)
+    search = Search(Response(hopeful, goal.outputs), goal, SPACE)
+    base, first = search.base({}), search.front({}).optimum
+    solved = first.values | {"no": 1.201}
+    broke = Trial("id", first, "pod", 0.5, "stored", solved, ["no <= 1.2"])
+    evidence = Evidence(goal.objectives, 0.05, Trial("id", base, "pod", 0.5, "stored", base.values), [broke])
+    assert "without breaking no <= 1.2" in evidence.verdict
+    assert next_point(search, {}, evidence).upper["no"] <= 1.2 - (1.201 - first.values["no"]) + 1e-9
+
+
 def test_the_search_keeps_away_from_a_case_that_failed(hopeful):
     conditions = sobol(SPACE, 0, 32)
     cases = hopeful.predict(dict(zip(SPACE.names, conditions.T, strict=True)))
