@@ -45,7 +45,7 @@ def scalar_names(data: xr.Dataset) -> list[str]:
 def with_role(data: xr.Dataset, role: str) -> xr.Dataset:
     """The "train" or "test" cases. In data without roles, every case is for training."""
     roles = data["role"].values if "role" in data else np.full(data.sizes["case"], "train")
-    return data.isel(case=np.flatnonzero(roles == role))
+    return data.isel(case=slice(None) if (roles == role).all() else np.flatnonzero(roles == role))  # a slice is no copy
 
 
 def _named(data: xr.Dataset, dims: tuple[str, ...]) -> list[str]:

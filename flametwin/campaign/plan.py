@@ -9,13 +9,13 @@ from typing import Any, cast
 import numpy as np
 
 from flametwin.errors import FlametwinError
+from flametwin.limits import MAX_CASES, require_at_most
 from flametwin.sampling import design, plant, roles
 from flametwin.sampling.plant.settings import Plant
 from flametwin.space import Array
 from flametwin.storage.cases import Case, Condition, condition_id
 from flametwin.storage.files import remove_tree
 from flametwin.storage.workspace import Workspace
-from flametwin.study import MAX_CASES
 
 
 @dataclass
@@ -42,6 +42,8 @@ def wanted(study: Workspace, cases: int | None, fidelity: str | None) -> dict[st
 def plan(study: Workspace, totals: Mapping[str, int]) -> Plan:
     """Bring each fidelity to its total. A case that has never started gives way if the study has changed."""
     cases, dropped = [], []
+    for name, total in totals.items():
+        require_at_most(total, MAX_CASES, f"cases wanted at fidelity {name}", "ask for fewer")
     _require_base(study)
     conditions = study.ledger.conditions()
     order = study.ledger.order()

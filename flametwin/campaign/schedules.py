@@ -1,8 +1,8 @@
 """What a scheduled campaign asks for."""
 
 from flametwin.errors import FlametwinError
+from flametwin.limits import MAX_CASES
 from flametwin.storage.workspace import Workspace
-from flametwin.study import MAX_CASES
 
 
 def total_after(study: Workspace, fidelity: str | None, more: int, most: int | None) -> int:

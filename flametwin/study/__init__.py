@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError, model_validator
 
 from flametwin.errors import FlametwinError
 from flametwin.expressions import Expression
+from flametwin.limits import MAX_PARAMETERS
 from flametwin.names import RESERVED
 from flametwin.sampling.plant.settings import Plant
 from flametwin.schema import Label, Name, Section, explain, require_known
@@ -18,13 +19,12 @@ from flametwin.study.optimize import Optimize
 from flametwin.study.results import Extraction, Gate, Grid, Models, Plane, Scalar, Storage
 from flametwin.study.sensors import Sensors
 from flametwin.study.serve import Serve
-from flametwin.study.solving import MAX_CASES, Fidelity, Starts
+from flametwin.study.solving import Fidelity, Starts
 
 if TYPE_CHECKING:
     from flametwin.space import Space
 
 __all__ = [
-    "MAX_CASES",
     "Extraction",
     "Fidelity",
     "Gate",
@@ -38,8 +38,6 @@ __all__ = [
     "read_settings",
     "settings_text",
 ]
-
-MAX_PARAMETERS = 100
 
 
 class Settings(Section):

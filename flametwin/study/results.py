@@ -1,10 +1,12 @@
 """The settings that say what is checked, kept and learnt of a solved case."""
 
+import math
 from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from flametwin.expressions import Expression
+from flametwin.limits import MAX_NODES, require_at_most
 from flametwin.schema import Formula, Label, Name, Range, Section, Vector
 
 
@@ -33,6 +35,7 @@ class Grid(Section):
         for axis, low, high, count in zip("xyz", self.lower, self.upper, self.shape, strict=True):
             if high < low or (high == low and count > 1):
                 raise ValueError(f"{count} nodes do not fit from {low:g} to {high:g} in {axis}; raise upper")
+        require_at_most(math.prod(self.shape), MAX_NODES, "nodes", "lower shape")
         return self
 
 

@@ -4,11 +4,10 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
+from flametwin.limits import MAX_CASES
 from flametwin.schema import Command, Name, Section, Value
 from flametwin.study.fluent import Fluent
 from flametwin.study.launching import Resources
-
-MAX_CASES = 100_000
 
 
 class Commands(Section):

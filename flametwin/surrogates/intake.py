@@ -7,11 +7,11 @@ import xarray as xr
 
 from flametwin.dataset import field_names, with_role
 from flametwin.errors import FlametwinError
+from flametwin.limits import MAX_CASES, MAX_NODES, MAX_PARAMETERS, MAX_VALUES, require_at_most
 from flametwin.space import Space
 from flametwin.surrogates.cases import Cases
 
 LEAST_CASES = 3
-MOST_CASES = 5000  # a Gaussian process takes the cube of this in time
 
 
 def training_cases(data: xr.Dataset | Sequence[xr.Dataset], space: Space | None) -> tuple[Cases, Cases | None, Space]:
@@ -61,6 +61,7 @@ def _snapshots(data: object) -> xr.Dataset:
         stem, _, suffix = name.rpartition("_")
         if suffix in ("lower", "upper") and stem in data:
             raise FlametwinError(f"{name} is the name of an interval of {stem}; rename it, or drop it")
+    _require_within_limits(data)
     return data
 
 
@@ -71,5 +72,13 @@ def _require_enough(cases: Cases, what: str) -> None:
         raise FlametwinError(
             f"a twin needs {LEAST_CASES} {what} at different conditions, and there are {distinct}; add cases"
         )
-    if len(cases) > MOST_CASES:
-        raise FlametwinError(f"there are {len(cases)} {what}, and the limit is {MOST_CASES}; give fewer")
+
+
+def _require_within_limits(data: xr.Dataset) -> None:
+    """From the sizes alone, before anything is read or copied."""
+    nodes, cases = data.sizes["node"], with_role(data.drop_dims("node"), "train").sizes["case"]
+    thin = "give fewer nodes; in a study, set the extraction's max_nodes"
+    require_at_most(cases, MAX_CASES, "training cases", "give fewer; in a study, exclude some")
+    require_at_most(data.sizes["parameter"], MAX_PARAMETERS, "parameters", "leave out those that matter least")
+    require_at_most(nodes, MAX_NODES, "nodes", thin)
+    require_at_most(cases * nodes, MAX_VALUES, "values in a field of the training cases", thin)
