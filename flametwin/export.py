@@ -1,7 +1,7 @@
 """Predictions as files for other programs."""
 
 import html
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -66,19 +66,26 @@ def _csv(data: xr.Dataset, path: Path) -> None:
 
     for index in range(data.sizes["case"]):
         case = data.isel(case=index)
-        columns: list[tuple[str, Any]] = [("case", [index] * case.sizes.get("node", 1))]
+        columns: list[tuple[str, Any]] = [("case", index)]
         columns += zip(case["parameter"].values, case["parameters"].values, strict=True)
         columns += zip(case["axis"].values, case["points"].values.T, strict=True) if "points" in case else ()
         columns += [(name, case[name].values) for name in (*field_names(data), *scalar_names(data))]
         columns += [("data", "mock")] if data.attrs.get("mock") else []
-        frame = pd.DataFrame(dict(enumerate(values for _, values in columns)))
-        frame.columns = [name for name, _ in columns]
         if not index:
-            for name in frame.columns[frame.columns.duplicated()]:
+            header = pd.Index([name for name, _ in columns])
+            for name in header[header.duplicated()]:
                 raise FlametwinError(f"two columns of {path.name} would be called {name!r}; write .nc or .vtu")
-            write_table(frame.iloc[:0], path)
-        fluid = frame[case["mask"].values] if "mask" in case else frame
-        fluid.to_csv(path, mode="a", index=False, header=False, float_format="%.8g")
+            write_table(pd.DataFrame(columns=header), path)
+        with path.open("a", encoding="utf-8") as file:
+            file.writelines(_lines([values for _, values in columns], case["mask"].values if "mask" in case else ...))
+
+
+def _lines(columns: list[Any], nodes: Any) -> Iterator[str]:
+    """Each column is (node,) numbers or one value. One format for the row is several times faster than pandas."""
+    cells = ["%.8g" if v.ndim else f"{v:.8g}" if v.dtype.kind == "f" else str(v) for v in map(np.asarray, columns)]
+    varying, form = [values[nodes] for values in columns if np.ndim(values)], ",".join(cells) + "\n"
+    for row in np.column_stack(varying) if varying else np.empty((1, 0)):
+        yield (form % tuple(row.tolist())).replace("nan", "")
 
 
 def _netcdf(data: xr.Dataset, path: Path) -> None:

@@ -17,7 +17,7 @@ from flametwin.sampling.plant.settings import Signal, parse_formula
 from flametwin.space import Array, Space
 from flametwin.surrogates import Twin
 from flametwin.surrogates.cases import Indices
-from flametwin.surrogates.model import Progress, silent
+from flametwin.surrogates.model import Progress, Query, silent
 from flametwin.tables.layout import fold, split_unit
 
 BATCH_VALUES = 2**21  # rows × values that are held at a time
@@ -99,6 +99,13 @@ def replay(
     known = np.zeros(len(table), bool) if conditions is None else np.asarray(np.isfinite(conditions).all(axis=1))
     size = sum(twin.mean[name].size for name in only)
     for rows in _batches(np.isin(status, ("ok", "readings alone", "extrapolated")), known, size):
+        progress(int(rows[0]), len(table), "rows")
+        if conditions is not None and not (sensors or fields):  # only the peak needs an interval
+            bands = twin.bands(Query(twin.scalars, conditions[rows])) | {primary: twin.peaks(primary, conditions[rows])}
+            for name, band in bands.items():
+                for end, part in zip(ENDS, band, strict=True):
+                    values[labels[name] + end][rows] = part
+            continue
         given = None if conditions is None or not known[rows[0]] else conditions[rows].T
         found = twin.predict(
             None if given is None else dict(zip(twin.space.names, given, strict=True)),
@@ -119,8 +126,7 @@ def replay(
                 values[label + end][rows] = found[name + end].values[peaks if name == primary else ...]
         if fields and len(rows):
             fields(found, table.index[rows])
-        if len(rows):
-            progress(int(rows[-1]) + 1, len(table), "rows")
+    progress(len(table), len(table), "rows")
     columns: dict[str, Any] = {"status": status, "cause": cause}
     columns |= {"missing": _listed(np.isnan(readings), sensors), "faulty": _listed(faulty, sensors)} if sensors else {}
     columns |= {} if conditions is None else dict(zip(twin.space.names, conditions.T, strict=True))

@@ -14,13 +14,14 @@ from flametwin.campaign.judge import verdict
 from flametwin.campaign.listing import Entry
 from flametwin.errors import FlametwinError
 from flametwin.extraction.logs import SolverLog, read_solver_log
+from flametwin.limits import MAX_CASES, require_at_most
 from flametwin.storage.arrivals import Arrivals
 from flametwin.storage.cases import IMPORTED, Attempt, Case, condition_id
 from flametwin.storage.files import remove_tree
+from flametwin.storage.snapshots import BATCH_BYTES
 from flametwin.storage.sources import is_same, note_source
 from flametwin.storage.workspace import Workspace
 
-BATCH_BYTES = 32 * 2**20  # rows are appended in batches, which costs little more than one row
 SAME = 1e-5  # of a field's largest value: what two exports of one result may differ by
 
 
@@ -53,7 +54,10 @@ class Importer:
 
     def run(self, entries: list[Entry], progress: Callable[[int, int, str], None]) -> Imported:
         ledger, space = self.study.ledger, self.study.settings.space
-        plan.require_parameters(self.study, ledger.cases())
+        plan.require_parameters(self.study, cases := ledger.cases())
+        ids = {case.id for case in cases if case.fidelity == self.fidelity and case.state != "excluded"}
+        ids |= {condition_id(entry.parameters) for entry in entries}
+        require_at_most(len(ids), MAX_CASES, "cases with those that the study has", "import fewer, or exclude some")
         self.harvester.reconcile()
         given, entries = entries, [entry for entry in _typical_first(entries) if self._plausible(entry)]
         values = np.array([list(entry.parameters.values()) for entry in entries]).reshape(-1, len(space.names))

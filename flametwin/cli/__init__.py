@@ -1,6 +1,8 @@
 """The command line: parse, call, print."""
 
+import atexit
 import errno
+import gc
 import sys
 
 import typer
@@ -40,6 +42,9 @@ for command in (
 
 
 def main() -> None:
+    # Full collections of the libraries' own objects, as they load and at exit, would take a fifth of a command.
+    gc.set_threshold(700, 10, 100)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="flametwin")
     except FlametwinError as error:

@@ -1,5 +1,6 @@
 """The nodes of a plane, a surface or a volume, with their sizes and values."""
 
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,6 +14,7 @@ from flametwin.extraction.readers.base import Array
 from flametwin.study import Plane
 
 _ID = "flametwin_cell"
+_measured: dict[int, tuple[Array, Array]] = {}  # the last volume mesh, by its checksum
 
 
 @dataclass(frozen=True)
@@ -63,10 +65,30 @@ def whole(mesh: pv.DataSet, names: list[str]) -> Sample:
     if not of_cells(mesh, names):
         rows = np.arange(mesh.n_points) if all(name in mesh.point_data for name in names) else None
         return Sample(np.asarray(mesh.points, float), arrays(on_points(mesh, names).point_data, names), None, rows)
-    centres = np.asarray(mesh.cell_centers(vertex=False, pass_cell_data=False).points, float)
-    sizes = mesh.compute_cell_sizes(length=False, area=False).cell_data["Volume"] if dimension == 3 else None
-    weights = None if sizes is None else np.abs(np.asarray(sizes))
+    centres, weights = _centres_and_volumes(mesh) if dimension == 3 else (_centres(mesh), None)
     return Sample(centres, arrays(mesh.cell_data, names), weights, np.arange(mesh.n_cells), "cells")
+
+
+def checksum(mesh: pv.DataSet) -> int:
+    """Of the points and cells, without their values."""
+    if isinstance(mesh, pv.UnstructuredGrid):
+        cells = mesh.cell_connectivity
+    else:
+        cells = mesh.faces if isinstance(mesh, pv.PolyData) else np.array(mesh.dimensions)
+    return zlib.crc32(np.ascontiguousarray(mesh.points).data) << 32 | zlib.crc32(np.ascontiguousarray(cells).data)
+
+
+def _centres(mesh: pv.DataSet) -> Array:
+    return np.asarray(mesh.cell_centers(vertex=False, pass_cell_data=False).points, float)
+
+
+def _centres_and_volumes(mesh: pv.DataSet) -> tuple[Array, Array]:
+    """They cost more than reading the result, and each scalar of each case on the same mesh asks for them."""
+    if (found := _measured.get(key := checksum(mesh))) is None:
+        _measured.clear()
+        volumes = mesh.compute_cell_sizes(length=False, area=False).cell_data["Volume"]
+        found = _measured[key] = _centres(mesh), np.abs(np.asarray(volumes))
+    return found[0].copy(), found[1].copy()
 
 
 def cut(mesh: pv.DataSet, plane: Plane, names: list[str]) -> Sample:

@@ -15,6 +15,7 @@ from flametwin.extraction import cuts, matching, resample
 from flametwin.extraction.cuts import Sample
 from flametwin.extraction.readers import Result, read
 from flametwin.extraction.readers.base import Array
+from flametwin.limits import MAX_NODES, require_at_most
 from flametwin.study import Extraction
 
 _DRAWING = {
@@ -38,6 +39,7 @@ class Sampler:
             self.nodes = resample.grid_nodes(spec.grid)
         elif spec.reference:
             self.nodes = resample.reference_nodes(read(study / spec.reference, fields=[]).mesh)
+            require_at_most(len(self.nodes.points), MAX_NODES, f"nodes in {spec.reference}", "give a coarser mesh")
         elif stored is not None:
             first, self._layout = stored.isel(case=0), stored.attrs["layout"]
             self.total, self.association = stored.attrs["source_nodes"], stored.attrs["association"]
@@ -86,7 +88,7 @@ class Sampler:
         return replace(sample, fields=fields, mask=mask)
 
     def _cut(self, mesh: pv.DataSet, names: list[str]) -> Sample:
-        shape = (cuts.of_cells(mesh, names), _checksum(mesh))
+        shape = (cuts.of_cells(mesh, names), cuts.checksum(mesh))
         if self._last and self._last[0] == shape:  # the very same mesh: its cut is known
             data = mesh.cell_data if shape[0] else cuts.on_points(mesh, names).point_data
             return replace(self._last[1], fields=cuts.arrays(data, names, self._last[1].rows))
@@ -99,6 +101,8 @@ class Sampler:
         association = found.association
         if self.nodes is None:
             self.total, self.association = len(found.points), association
+            kept = min(self.total, self.spec.max_nodes or self.total)
+            require_at_most(kept, MAX_NODES, "nodes", "extract a plane or a grid, or thin them with max_nodes")
             thinned = self.spec.max_nodes and self.spec.max_nodes < self.total
             nodes = matching.thin(found, self.spec.max_nodes or 0) if thinned else np.arange(self.total)
             first = matching.gather(found, nodes) if thinned else found
@@ -152,11 +156,3 @@ class Sampler:
         if self.spec.grid:
             return attrs | {"grid_shape": [count for count in self.spec.grid.shape if count > 1] or [1]}
         return attrs | {"source_nodes": self.total}
-
-
-def _checksum(mesh: pv.DataSet) -> int:
-    if isinstance(mesh, pv.UnstructuredGrid):
-        cells = mesh.cell_connectivity
-    else:
-        cells = mesh.faces if isinstance(mesh, pv.PolyData) else np.array(mesh.dimensions)
-    return zlib.crc32(np.ascontiguousarray(mesh.points).data) << 32 | zlib.crc32(np.ascontiguousarray(cells).data)

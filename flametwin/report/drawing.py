@@ -1,5 +1,6 @@
 """A case's nodes laid flat as an image, whatever they are: cells, a grid, a cloud or a volume."""
 
+import zlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,8 +39,19 @@ class Canvas:
         return axes.imshow(image, extent=self.extent, origin="lower", aspect="auto", interpolation="nearest", **style)
 
 
+_last: dict[tuple[int, ...], Canvas] = {}  # a report draws several cases, mostly on one mesh
+
+
 def canvas_of(case: xr.Dataset) -> Canvas:
     """For one case. A volume is shown by its nodes nearest to the middle of its thinnest direction."""
+    mesh = [name for name in ("points", "vertices", "triangles", "triangle_nodes") if name in case]
+    if (canvas := _last.get(key := tuple(zlib.crc32(case[name].values.tobytes()) for name in mesh))) is None:
+        _last.clear()
+        canvas = _last[key] = _flatten(case)
+    return canvas
+
+
+def _flatten(case: xr.Dataset) -> Canvas:
     points = np.pad(case["points"].values, ((0, 0), (0, 3 - case.sizes["axis"])))
     corners = case["vertices"].values if "vertices" in case else points
     spans = np.ptp(corners, axis=0)

@@ -8,6 +8,7 @@ import os
 import shutil
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from flametwin.storage.files import read_json, remove_tree, require_format
 
 FORMAT = 1
 ROWS_PER_CHUNK = 256  # of the small arrays; one that spans nodes has a chunk for each case
+BATCH_BYTES = 32 * 2**20  # rows are written in batches, which costs little more than one row
 
 warnings.filterwarnings("ignore", "Consolidated metadata is currently not part", module="zarr")
 
@@ -58,6 +60,8 @@ class Store:
     def rows(self, ids: Iterable[str]) -> Iterator[xr.Dataset]:
         """These cases, one at a time."""
         data = self.open()
+        for variable in filter(_is_small, data.variables.values()):
+            variable.load()  # once, and not for each row
         place = {case: index for index, case in enumerate(data["case"].values)}
         return (data.isel(case=[place[case]]) for case in ids)
 
@@ -85,10 +89,11 @@ class Store:
         remove_tree(self._old)
         remove_tree(self._draft)
         try:
-            group = None
-            for index, row in enumerate(rows):
-                group = _create(self._draft, row) if group is None else group
-                _write_rows(group, [row], index)
+            group, count = None, 0
+            for batch in _batches(rows):
+                group = _create(self._draft, batch[0]) if group is None else group
+                _write_rows(group, batch, count)
+                count += len(batch)
             if group is not None:
                 zarr.consolidate_metadata(self._draft)
         except BaseException:
@@ -119,11 +124,21 @@ class Store:
         return zarr.open_group(self.path, mode="r+" if os.access(self.path, os.W_OK) else "r")
 
 
+def _is_small(variable: xr.Variable) -> bool:
+    return not {"node", "vertex", "triangle"} & set(variable.dims)
+
+
+def _batches(rows: Iterable[xr.Dataset]) -> Iterator[list[xr.Dataset]]:
+    remaining = iter(rows)
+    for first in remaining:
+        yield [first, *islice(remaining, BATCH_BYTES // first.nbytes)]
+
+
 def _create(path: Path, row: xr.Dataset) -> Any:
     group = zarr.create_group(path, attributes={**row.attrs, "format": FORMAT})
     for name, variable in row.variables.items():
         by_case = variable.dims[0] == "case"
-        rows = 1 if {"node", "vertex"} & set(variable.dims) else ROWS_PER_CHUNK
+        rows = ROWS_PER_CHUNK if _is_small(variable) else 1
         text = variable.dtype.kind in "OUT"
         array = group.create_array(
             str(name),

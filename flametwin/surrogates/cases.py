@@ -14,7 +14,7 @@ from flametwin.space import Array
 Values = NDArray[np.floating]
 Indices = NDArray[np.intp]
 
-CACHE_BYTES = 2**29  # larger data is read again each time that it is needed
+CACHE_BYTES = 2**29  # fields that do not fit are read again each time that they are needed
 SAME_CONDITION = 1e-6  # of a parameter's size: conditions that passed through float32 still match
 
 
@@ -78,7 +78,7 @@ class Cases:
         for case, row in zip(self.ids, values, strict=True):
             if not np.isfinite(row).all():
                 raise FlametwinError(f"{name} holds NaN or infinity in case {case}; leave that case out")
-        if 4 * len(self) * self.nodes * len(self.fields) <= CACHE_BYTES:
+        if sum(kept.nbytes for kept in (values, *self._cache.values())) <= CACHE_BYTES:
             self._cache[name] = values
         return values
 

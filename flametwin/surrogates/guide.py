@@ -51,7 +51,7 @@ class Guide:
     unseen_refined: dict[str, Array] = field(default_factory=dict)
 
     def coefficients(self, conditions: Array) -> dict[str, Array]:
-        return {name: part.regression.predict(conditions)[0] for name, part in self.parts.items()}
+        return {name: part.regression.mean(conditions) for name, part in self.parts.items()}
 
     def hints(self, driver: str, coefficients: Coefficients) -> tuple[Array, Indices]:
         """(case, hint), and the hints' groups: 0 for those of the driver, and 1 for the others."""

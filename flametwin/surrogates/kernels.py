@@ -128,8 +128,9 @@ def features(theta: Array, inputs: Inputs) -> Features:
 
 def squared_distances(a: Array, b: Array) -> Array:
     """(..., m, any) and (..., n, any) to (..., m, n)."""
-    squares = (a * a).sum(axis=-1)[..., None] + (b * b).sum(axis=-1)[..., None, :]
-    return np.asarray(np.maximum(squares - 2 * a @ b.mT, 0))
+    squares: Array = (a * a).sum(axis=-1)[..., None] + (b * b).sum(axis=-1)[..., None, :]
+    squares -= 2 * a @ b.mT
+    return np.maximum(squares, 0, out=squares)
 
 
 def _matern32(squared: Array) -> tuple[Array, Array]:
@@ -164,6 +165,23 @@ KERNELS: dict[str, Callable[[Array], tuple[Array, Array]]] = {
 }
 
 
+def _correlate(kernel: str, squared: Array) -> None:
+    """The first of `KERNELS[kernel](squared)`, in place: predicting needs no derivative, and makes no copies."""
+    if kernel == "rational":
+        squared += 2
+        np.divide(2, squared, out=squared)
+    elif kernel == "gaussian":
+        squared *= -0.5
+        np.exp(squared, out=squared)
+    else:
+        squared *= 3 if kernel == "matern32" else 5
+        distance = np.sqrt(squared)
+        squared *= 0 if kernel == "matern32" else 1 / 3
+        squared += distance
+        squared += 1
+        squared *= np.exp(np.negative(distance, out=distance), out=distance)
+
+
 def stacked(members: Sequence[Features]) -> list[Array]:
     """The parts of several processes' features, each with a leading member axis."""
     return [np.array(part) for part in zip(*members, strict=True)]
@@ -174,7 +192,8 @@ def covariances(kernels: Sequence[str], new: Features, known: Features) -> Array
     cross, start = squared_distances(new.position, known.position), 0
     for kernel, run in groupby(kernels):
         start = (members := slice(start, start + len(list(run)))).stop
-        cross[members] = KERNELS[kernel](cross[members])[0]
-    cross *= new.amplitude * known.amplitude.mT
+        _correlate(kernel, cross[members])
+    cross *= new.amplitude
+    cross *= known.amplitude.mT
     cross += new.trend @ known.trend.mT
     return cross

@@ -25,8 +25,8 @@ def make_guide(parts: dict[str, Reduced], low: Cases, cases: Cases) -> Guide:
     partners, sizes, unseen, refined = cases.partners(low), {}, {}, {}
     for name, part in parts.items():
         regression = part.regression
-        sizes[name] = float(np.sqrt(regression.predict(low.conditions)[0].var(axis=0).sum())) or 1.0
-        predicted = regression.predict(cases.conditions)[0]
+        sizes[name] = float(np.sqrt(regression.mean(low.conditions).var(axis=0).sum())) or 1.0
+        predicted = regression.mean(cases.conditions)
         unseen[name] = np.where(partners[:, None] < 0, predicted, regression.left_out[partners])
         by_region = part.refine(predicted, cases.conditions)
         refined[name] = np.where(partners[:, None] < 0, by_region, part.left_out_coefficients[:, partners])
@@ -83,7 +83,7 @@ class _Trial:
     def unseen_shift(self, regression: Regression) -> Array:
         """(case, target): how its predictions change when hints are predicted, not solved."""
         hints = [self.guide.hints(self.driver, given)[0] for given in (self.guide.unseen, self.seen)]
-        new, old = (regression.predict(self.conditions, given)[0] for given in hints)
+        new, old = (regression.mean(self.conditions, given) for given in hints)
         return new - old
 
     def subtract(self, values: Values) -> tuple[Values, Values]:

@@ -1,5 +1,6 @@
 """A fitted regression from conditions to any number of targets. Predicting needs numpy alone."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,7 +9,8 @@ import numpy as np
 from flametwin.space import Array
 from flametwin.surrogates.kernels import Features, Scaling, covariances, features
 
-BATCH = 2**20  # conditions × training cases that are worked on at a time
+BATCH = 2**15  # conditions × training cases that are worked on at a time, to stay in the processor's cache
+LEAST_ROWS = 64  # but no fewer conditions, since each pass reads all of `whiten`
 
 
 @dataclass(frozen=True)
@@ -64,15 +66,21 @@ class Regression:
 
     def predict(self, conditions: Array, hints: Array | None = None) -> tuple[Array, Array]:
         """The targets (case, target), and the relative uncertainty (case,)."""
-        step = max(1, BATCH // len(self.left_out))
-        if len(conditions) > step:
-            runs = [slice(start, start + step) for start in range(0, len(conditions), step)]
-            means, scales = zip(
-                *(self.predict(conditions[r], None if hints is None else hints[r]) for r in runs), strict=True
-            )
-            return np.concatenate(means), np.concatenate(scales)
-        new = features(self.thetas, self.scaling(conditions, hints))
-        cross = covariances(self.kernels, new, Features(*self.known))
-        own = new.amplitude[0, :, 0] ** 2 + (new.trend[0] ** 2).sum(axis=1) + np.exp(self.thetas[0, -1])
-        scale = self.uncertainty.scale(self.uncertainty.variance(own, cross[0]))
-        return self.level + (cross @ self.duals).sum(axis=0), scale
+        means, variances = [], []
+        for mean, new, cross in self._batches(conditions, hints):
+            own = new.amplitude[0, :, 0] ** 2 + (new.trend[0] ** 2).sum(axis=1) + np.exp(self.thetas[0, -1])
+            means.append(mean)
+            variances.append(self.uncertainty.variance(own, cross[0]))
+        return np.concatenate(means), self.uncertainty.scale(np.concatenate(variances))
+
+    def mean(self, conditions: Array, hints: Array | None = None) -> Array:
+        """The targets alone. Their uncertainty would cost the square of the training cases, for each condition."""
+        return np.concatenate([mean for mean, _, _ in self._batches(conditions, hints)])
+
+    def _batches(self, conditions: Array, hints: Array | None) -> Iterator[tuple[Array, Features, Array]]:
+        """For a few conditions at a time: the targets, the features, and the covariances with the training cases."""
+        step = max(LEAST_ROWS, BATCH // len(self.left_out))
+        for rows in (slice(start, start + step) for start in range(0, len(conditions) or 1, step)):
+            new = features(self.thetas, self.scaling(conditions[rows], None if hints is None else hints[rows]))
+            cross = covariances(self.kernels, new, Features(*self.known))
+            yield self.level + (cross @ self.duals).sum(axis=0), new, cross
