@@ -13,7 +13,8 @@ INTRODUCTION = """# study.toml
 
 Every setting, made from the schema. A key that is not listed is an error. Paths count from the study's folder.
 Formulas may hold names, numbers, `+ - * / **`, comparisons, `and`, `or`, `not`, and `abs`, `sqrt`, `exp`, `log`,
-`log10`, `sin`, `cos`, `tan`, `min`, `max` and `where`. A study has at most 100 parameters and 5,000 cases at each fidelity.
+`log10`, `sin`, `cos`, `tan`, `min`, `max` and `where`. A study has at most 100 parameters, and 5,000 cases at each
+fidelity.
 """
 
 
