@@ -24,6 +24,7 @@ def status(study: Workspace) -> dict[str, Any]:
         "live_jobs": sum(map(launchers.is_alive, running)),
         "fidelities": {name: totals(study, cases, name) for name in study.fidelities()},
         "failures": dict(Counter(case.reason for case in cases if case.state == "failed").most_common()),
+        "withdrawn_from_model": current.withdrawn(cases) if current else [],
         "rounds": [vars(item) | {"cases": len(item.cases)} for item in read_rounds(study.folder)],
         "models": [
             {

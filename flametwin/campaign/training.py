@@ -187,12 +187,8 @@ def _outdated(
     """Why a model no longer belongs to the study, if so."""
     if fingerprint([version.store, version.space]) != fingerprint(layout):
         return "was made for other ranges, nodes or fields"
-    for fidelity, cases in version.trained_on.items():
-        for id, attempts in cases.items():
-            case = records.get((fidelity, id))
-            if not case or case.state not in ("stored", "running") or len(case.attempts) != attempts:
-                return f"learnt from case {id}, which has since been withdrawn"
-    return None
+    withdrawn = version.withdrawn(records.values())
+    return f"learnt from case {withdrawn[0]}, which has since been withdrawn" if withdrawn else None
 
 
 def _compare(

@@ -56,3 +56,8 @@ def detachable(folder: Path) -> Iterator[None]:
             file=sys.stderr,
         )
         raise
+
+
+def warn_of_withdrawn(ids: Sequence[str]) -> None:
+    if ids:
+        print(f"The model learnt from withdrawn case {', '.join(ids[:5])}; run `flametwin train`.", file=sys.stderr)

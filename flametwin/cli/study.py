@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from flametwin.cli.common import MOCK, AsJson, Fidelity, Folder, detachable, open_study, print_cases, print_table
+from flametwin.cli.common import (
+    MOCK,
+    AsJson,
+    Fidelity,
+    Folder,
+    detachable,
+    open_study,
+    print_cases,
+    print_table,
+    warn_of_withdrawn,
+)
 from flametwin.errors import FlametwinError
 from flametwin.wording import doubts, duration, error_summary, number
 
@@ -153,6 +163,7 @@ def status(folder: Folder, as_json: AsJson = False) -> None:
         print(f"No campaign is running ({state['live_jobs']} jobs are); `flametwin generate` carries on.")
     for model in state["models"]:
         print(_describe(model))
+    warn_of_withdrawn(state["withdrawn_from_model"])
 
 
 def _train(study: "Study", model: str | None, launcher: str | None) -> None:

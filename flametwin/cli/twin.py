@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from flametwin.cli.common import MOCK, Folder, open_study, print_table
+from flametwin.cli.common import MOCK, Folder, open_study, print_table, warn_of_withdrawn
 from flametwin.errors import FlametwinError
 
 if TYPE_CHECKING:
@@ -44,6 +44,8 @@ def predict(
         raise FlametwinError(f"{out} is the input itself; give --out another name")
     study = open_study(folder) if (folder.expanduser() / "study.toml").is_file() else None
     twin = study.twin() if study else load(folder)
+    if study and (current := study.current_model()):
+        warn_of_withdrawn(current.withdrawn(study.cases()))
     conditions = _assignments(values or [])
     if log:
         from flametwin.cli.replay import replay_log

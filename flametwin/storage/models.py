@@ -1,6 +1,7 @@
 """The model registry: every version that was trained, and which one is current."""
 
 import os
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from flametwin.errors import FlametwinError, suggest
+from flametwin.storage.cases import Case
 from flametwin.storage.files import locked, read_json, remove_tree, require_format, write_json
 
 if TYPE_CHECKING:
@@ -44,6 +46,11 @@ class Version:
     promoted: bool
     verdict: str
     libraries: dict[str, str] = field(default_factory=dict)
+
+    def withdrawn(self, cases: Iterable[Case]) -> list[str]:
+        """The ids that it learnt from and that, going by the study's `cases`, were excluded or solved again since."""
+        held = {(case.fidelity, case.id, len(case.attempts)) for case in cases if case.state in ("stored", "running")}
+        return [id for level, own in self.trained_on.items() for id in own if (level, id, own[id]) not in held]
 
     @property
     def title(self) -> str:

@@ -112,6 +112,8 @@ class Pod:
                     self.guide.add(link, self.guide.unseen_refined[link.driver], values)
                 for row, (true, optimism) in enumerate(zip(training.cases.values(name), link.optimism, strict=True)):
                     values[row] = true + optimism * (values[row] - true)
+            if name in training.cases.scalars:
+                values = values + (_scalar_optimism(training.cases) - 1) * (values - training.cases.values(name))
             return Estimate(values, scale)
 
         return HeldOut(np.arange(len(training.cases)), estimate)
@@ -123,6 +125,14 @@ class Pod:
     def restore(cls, state: Any) -> Self:
         model: Self = revive(cls, state)
         return model
+
+
+def _scalar_optimism(cases: Cases) -> float:
+    """How much larger a scalar's errors are at new conditions than at left-out ones, as found on the combustors.
+
+    A covariance that is tuned to one number for each case fits those cases too well, the more so the fewer they are.
+    """
+    return float(np.clip(5 * cases.conditions.shape[1] / len(cases), 2, 5))
 
 
 def _room(training: Training, name: str) -> int:

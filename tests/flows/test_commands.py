@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import pyvista as pv
 import xarray as xr
+from support import cli
 
 import flametwin
 from flametwin.cli import main
@@ -109,3 +110,8 @@ def test_a_study_with_no_cases_says_what_to_do(run, mock):
     assert "flametwin generate" in run("train", mock.folder)[0]
     assert "flametwin train" in run("predict", mock.folder)[0]
     assert "flametwin init" in run("status", mock.folder.parent)[0]
+
+
+def test_status_and_predict_say_that_the_model_learnt_from_an_excluded_case(solved):
+    (case,) = solved.exclude(next(case.id for case in solved.cases() if case.role == "train"))
+    assert all(f"withdrawn case {case.id}" in cli(name, solved.folder).stderr for name in ("status", "predict"))
