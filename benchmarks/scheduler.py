@@ -55,7 +55,7 @@ def campaign(slurm: Slurm, study) -> int:
         2: lambda: slurm.ask("scontrol", "requeue", job_id(saving(study, seen))),
         3: lambda: hang(slurm, saving(study, seen)),
         5: lambda: wait_for(lambda: "timeout" in "".join(map(Path.read_text, study.folder.rglob("job.exit")))),
-        8: lambda: wait_for(lambda: any(study.folder.glob("cases/*/*/attempt-*/processor1"))),
+        8: lambda: wait_for(lambda: len(list(study.folder.glob("cases/*/*/attempt-*/processor1"))) >= 3),
         11: lambda: outage(slurm),
     }
     before = {

@@ -44,8 +44,9 @@ def main(job_id: str, ticket: str | None = None) -> None:
 
 def _solve(job: dict[str, Any], before: dict[str, Any], scheduled: bool) -> dict[str, Any]:
     """Run the steps that an earlier entry, whose record is `before`, has not finished."""
-    end = {"step": None, "code": 0, "cpu_seconds": 0.0, "wall_seconds": 0.0, "first_seconds": 0.0} | before
-    end["status"], steps = "interrupted", job["steps"]
+    end: dict[str, Any] = {"step": None, "code": 0, "cpu_seconds": 0.0, "wall_seconds": 0.0, "first_seconds": 0.0}
+    end |= before | {"status": "interrupted"}
+    steps = job["steps"]
     if end["step"]:
         steps = steps[[step["log"] for step in steps].index(end["step"]) :]
     cpu_origin, wall_origin = -end["cpu_seconds"], time.monotonic() - end["wall_seconds"]
