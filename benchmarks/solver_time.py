@@ -273,7 +273,8 @@ def plot(path: Path) -> None:
             axis.set_major_formatter("{x:g}")
         axes.minorticks_off()
         axes.set(title=template.replace("-", " ").capitalize(), xlabel="Core-seconds", ylabel="Error in T")
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False)
+    lines = {line.get_label(): line for axes in figure.axes for line in axes.lines if line.get_alpha() == 1}
+    figure.legend(lines.values(), lines, loc="outside lower center", ncols=6, frameon=False)
     figure.savefig(path, dpi=90)
 
 
