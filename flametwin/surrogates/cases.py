@@ -78,7 +78,8 @@ class Cases:
         for case, row in zip(self.ids, values, strict=True):
             if not np.isfinite(row).all():
                 raise FlametwinError(f"{name} holds NaN or infinity in case {case}; leave that case out")
-        if sum(kept.nbytes for kept in (values, *self._cache.values())) <= CACHE_BYTES:
+        fits = sum(kept.nbytes for kept in (values, *self._cache.values())) <= CACHE_BYTES
+        if fits and values.nbytes * min(len(self.fields), 4) <= CACHE_BYTES:  # the largest meshes have no room to spare
             self._cache[name] = values
         return values
 
