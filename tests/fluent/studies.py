@@ -14,7 +14,7 @@ from readers.conftest import box, fluent_h5
 from flametwin.campaign import plan, trial
 from flametwin.campaign.driver import Campaign
 from flametwin.cfd_templates import _merge, create_study
-from flametwin.launchers.local import LocalLauncher
+from flametwin.launchers import make_launcher
 from flametwin.storage.workspace import Workspace
 
 HERE = Path(__file__).parent
@@ -94,12 +94,12 @@ class Site:
 
     def check(self):
         for setup in trial.validate(self.study).values():
-            trial.try_short_case(setup, LocalLauncher(), again=True)
+            trial.try_short_case(setup, make_launcher(setup.study.settings.launcher), again=True)
 
     def generate(self, count, once=False):
         """Solve cases one by one, and return them in that order. With `once`, each gets a single attempt."""
         study = self.study
-        campaign = Campaign(study, trial.validate(study), LocalLauncher(1))
+        campaign = Campaign(study, trial.validate(study), make_launcher(study.settings.launcher))
         plan.commit(study, dict.fromkeys(study.settings.fidelities, count))
         cases = []
         for case in campaign.due():

@@ -10,7 +10,7 @@ import flametwin
 from flametwin.campaign.setup import Setup
 from flametwin.campaign.trial import try_short_case
 from flametwin.errors import FlametwinError
-from flametwin.launchers.local import LocalLauncher
+from flametwin.launchers import make_launcher
 from flametwin.solvers.base import Finished
 from flametwin.solvers.fluent import solver
 from flametwin.storage.sources import note_source
@@ -170,7 +170,7 @@ def test_a_base_case_that_changes_under_a_campaign_is_not_solved(kiln):
     write_base(kiln.folder / "base.cas.h5", setup.base, cells=30)
     assert kiln.setup().revision != setup.revision
     with pytest.raises(FlametwinError, match=r"base\.cas\.h5 was changed during the campaign"):
-        try_short_case(setup, LocalLauncher())
+        try_short_case(setup, make_launcher(setup.study.settings.launcher))
 
 
 @pytest.fixture
