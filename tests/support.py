@@ -8,6 +8,7 @@ import tomlkit
 
 import flametwin
 from flametwin.solvers.openfoam import installation
+from flametwin.storage.files import write_text
 
 
 def require(present, reason):
@@ -33,7 +34,7 @@ def edit(study, changes):
         for name in tables:
             table = table.setdefault(name, {})
         table.pop(last) if value is None else table.update({last: value})
-    path.write_text(tomlkit.dumps(settings))
+    write_text(path, tomlkit.dumps(settings))  # in one step, since another process may be reading it
 
 
 def small_study(folder, template="kiln"):

@@ -28,7 +28,7 @@ def test_a_round_that_was_killed_goes_on_with_the_cases_that_it_chose(solved):
 
 def test_test_cases_do_not_steer_the_choice(solved):
     def choice():
-        return [case.id for case in strategies.next_cases(Workspace(solved.folder), 1, 2, 1e9)]
+        return [case.id for case in strategies.next_cases(Workspace(solved.folder), 1, lambda _: 2, 1e9)]
 
     before = choice()
     solved.exclude(*(case.id for case in solved.cases() if case.role == "test"))
