@@ -21,7 +21,7 @@ def test_rounds_stop_at_each_limit_say_which_and_plot_their_errors(solved):
 
 def test_a_round_that_was_killed_goes_on_with_the_cases_that_it_chose(solved):
     edit(solved, {"rounds": {"cases": 2, "model": "pod"}})
-    chosen = {case["id"] for case in rounds.begin(Workspace(solved.folder), 2, 1e9).cases}
+    chosen = {case["id"] for case in rounds.begin(Workspace(solved.folder), lambda _: 2, 1e9).cases}
     solved.rounds(1)
     assert len(solved.cases()) == 10 + len(chosen) and all(case.state == "stored" for case in solved.cases(*chosen))
 
@@ -38,7 +38,7 @@ def test_test_cases_do_not_steer_the_choice(solved):
 def test_the_papers_rounds_are_twelve_cheap_cases_and_two_of_them_dear(tmp_path):
     study = small_study(tmp_path / "f", "grate-furnace")
     edit(study, {"rounds.strategy": "paper"})
-    cases = strategies.next_cases(Workspace(study.folder), 1, 2, 1e9)
+    cases = strategies.next_cases(Workspace(study.folder), 1, lambda _: 2, 1e9)
     low, high = ({case.id for case in cases if case.fidelity == name} for name in ("2d", "3d"))
     assert (len(low), len(high)) == (12, 2) and high < low
 
