@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import copy_context
+from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 from prefect import flow, get_run_logger
@@ -119,10 +121,20 @@ def _side_by_side(campaign: Campaign, work: Callable[[Campaign, Case], T], cases
             campaign.halt.set()
             raise
 
+    done: SimpleQueue[Future[list[T]]] = SimpleQueue()
     with ThreadPoolExecutor(campaign.width) as pool:
         try:
-            for future in as_completed([pool.submit(copy_context().run, guarded, case) for case in cases]):
-                yield from future.result()
+            for case in cases:
+                pool.submit(copy_context().run, guarded, case).add_done_callback(done.put)
+            for _ in cases:
+                yield from _next(done).result()
         except BaseException:
             campaign.halt.set()
             raise
+
+
+def _next(queue: SimpleQueue[T]) -> T:
+    """A Ctrl-C that the system hands to another thread is only acted on when this one wakes."""
+    while True:
+        with suppress(Empty):
+            return queue.get(timeout=1)
