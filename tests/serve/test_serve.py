@@ -11,6 +11,7 @@ import httpx
 import psutil
 import pytest
 from dropped import assert_true_fields, drop, export, study_of_exports
+from playwright.sync_api import TimeoutError as PageTimeout
 from playwright.sync_api import expect
 from support import command, edit, small_study, wait_for
 
@@ -174,6 +175,20 @@ def test_a_schedule_fires_a_campaign_and_the_runs_that_it_misses_do_not_pile_up(
     assert site.kiln.status()["cases"]["stored"] == 7
 
 
+def submitted(page, form):
+    """Ask for eight cases. Prefect's form can drop a click that comes while it is still checking what was typed."""
+    page.goto(form)
+    page.get_by_role("tab", name="int", exact=True).first.click()
+    page.get_by_role("spinbutton").fill("8")
+    page.wait_for_timeout(2000)
+    try:
+        with page.expect_response("**/create_flow_run", timeout=30_000) as answer:
+            page.get_by_role("button", name="Submit").click()
+    except PageTimeout:
+        return False
+    return answer.value.ok
+
+
 def test_an_engineer_signs_in_finds_a_run_a_case_and_an_artifact_and_starts_a_run(site, browser):
     until(lambda: site.runs(site.kiln, "train", "COMPLETED"))
     page, elsewhere = browser.new_page(viewport={"width": 1400, "height": 1000}), []
@@ -205,10 +220,8 @@ def test_an_engineer_signs_in_finds_a_run_a_case_and_an_artifact_and_starts_a_ru
     page.wait_for_function("document.querySelector('main img[src^=\"data:image/png\"]')?.naturalWidth > 500")
 
     site.gate.touch()
-    page.goto(f"{site.address}/deployments/deployment/{site.deployment(site.kiln, 'generate')['id']}/run")
-    page.get_by_role("tab", name="int", exact=True).first.click()
-    page.get_by_role("spinbutton").fill("8")
-    page.get_by_role("button", name="Submit").click()
+    form = f"{site.address}/deployments/deployment/{site.deployment(site.kiln, 'generate')['id']}/run"
+    assert any(submitted(page, form) for _ in range(5))
     until(lambda: site.kiln.status()["live_jobs"])
     assert len(site.kiln.cases()) == 8
     assert elsewhere == []
