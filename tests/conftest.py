@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import cluster
@@ -8,6 +9,7 @@ from hypothesis import settings
 from support import require, require_openfoam, small_study
 
 import flametwin
+from flametwin.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -31,6 +33,19 @@ def history(tmp_path_factory):
         patch.setenv("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")  # MPICH's ranks would spin, on cores that others need
         patch.delenv("PREFECT_API_URL", raising=False)
         yield folder
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """A command in this process: its exit status, or message, and what it printed."""
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["flametwin", *map(str, words)])
+        with pytest.raises(SystemExit) as end:
+            main()
+        return end.value.code, capsys.readouterr().out
+
+    return run
 
 
 @pytest.fixture

@@ -153,11 +153,8 @@ class Campaign:
         attempt.safer = retries.needs_safer(case)
         folder = ledger.attempt_folder(case, attempt.number)
         if saved := retries.checkpoint(case, setup):
-            earlier, attempt.start, attempt.inputs = (
-                ledger.attempt_folder(case, saved.number),
-                saved.start,
-                saved.inputs,
-            )
+            earlier = ledger.attempt_folder(case, saved.number)
+            attempt.start, attempt.inputs = saved.start, saved.inputs
             self.prepare(case, folder, False, attempt.safer, lambda rendered: setup.solver.resume(rendered, earlier))
         else:
             attempt.start_seconds = self.prepare(case, folder, self._starts_predicted(case), attempt.safer)

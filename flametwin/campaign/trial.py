@@ -66,10 +66,12 @@ def try_short_case(setup: Setup, launchers: Launchers, again: bool = False) -> N
             setup.prepare(folder, setup.base, adjust=setup.solver.shorten)
         launcher.submit(folder, setup.request._replace(hours=hours))
         launchers.wait(folder)
-        if not (launcher.remote and ending(folder).cut_off and ending(folder).wall_seconds > 1800 * hours):
+        end = ending(folder)
+        ran_out = end.cut_off and end.wall_seconds > 3600 * hours / 2  # one that was stopped sooner was cancelled
+        if not (launcher.remote and ran_out):
             break
     where = f"the short trial of fidelity {setup.name}"
-    if fault := job_fault(setup.solver, ending(folder), solver_logs(setup.solver, folder), folder):
+    if fault := job_fault(setup.solver, end, solver_logs(setup.solver, folder), folder):
         if fault[0] in ("diverged", "licence") and not again:
             return  # other conditions or the safer settings may yet converge, and a licence may come free
         raise FlametwinError(f"{where} failed: {fault[1]}; read the logs in {folder}, and correct the template")

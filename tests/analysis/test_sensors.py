@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import sys
 import tracemalloc
 
 import numpy as np
@@ -16,7 +15,6 @@ from toy import flame
 import flametwin
 from flametwin.analysis.replay import averaged, replay, signals
 from flametwin.analysis.sensors import assess, place_sensors, random_sensors, readings_of, survey
-from flametwin.cli import main
 from flametwin.dataset import with_role
 from flametwin.errors import FlametwinError
 from flametwin.sampling.plant.settings import Signal
@@ -41,14 +39,14 @@ def table(twin):
 
 
 @pytest.fixture
-def run(monkeypatch, capsys):
-    def run(*words):
-        monkeypatch.setattr(sys, "argv", ["flametwin", *map(str, words)])
-        with pytest.raises(SystemExit) as end:
-            main()
-        return end.value.code or capsys.readouterr().out
+def run(run):
+    """A command's error message or, if it has none, what it printed."""
 
-    return run
+    def said(*words):
+        error, printed = run(*words)
+        return error or printed
+
+    return said
 
 
 def error(twin):

@@ -10,20 +10,6 @@ import xarray as xr
 from support import cli
 
 import flametwin
-from flametwin.cli import main
-
-
-@pytest.fixture
-def run(monkeypatch, capsys):
-    """A command in this process: its exit status, or message, and what it printed."""
-
-    def run(*words):
-        monkeypatch.setattr(sys, "argv", ["flametwin", *map(str, words)])
-        with pytest.raises(SystemExit) as end:
-            main()
-        return end.value.code, capsys.readouterr().out
-
-    return run
 
 
 def test_the_demo_makes_a_twin_and_says_that_it_is_mock(run, tmp_path):
